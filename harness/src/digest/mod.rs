@@ -1,0 +1,19 @@
+//! Reduces rows of logits to a few numbers, and compares two such reductions. No I/O.
+
+mod budget;
+mod compare;
+mod packed;
+mod sketch;
+mod top;
+
+pub use budget::{Arithmetic, Float, ReferenceRow, combine_noise};
+pub use compare::{measure, rules_out};
+pub use packed::Packed;
+pub use sketch::{Row, Sketch, spread};
+pub use top::{TOP, Top};
+
+fn median(values: impl Iterator<Item = f32>) -> f32 {
+    let mut values: Vec<f32> = values.collect();
+    let middle = values.len() / 2;
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f32::total_cmp).1 }
+}

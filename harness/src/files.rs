@@ -1,0 +1,101 @@
+//! Reading and writing files the same way everywhere, and where the cache is.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+pub const MIB: u64 = 1 << 20;
+
+/// Reads text in UTF-8, or in whatever a byte-order mark announces.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= limit, "{} is larger than the limit of {} MiB", path.display(), limit / MIB);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed && !text.contains('\0'), "{} is not UTF-8 text; save it as UTF-8", path.display());
+    Ok(text.into_owned())
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<T> {
+    serde_json::from_str(&read_text(path, limit)?).with_context(|| format!("{} is not valid", path.display()))
+}
+
+/// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
+pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
+    let write = || -> Result<()> {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().context("it is not a file name")?;
+        fs::create_dir_all(folder)?;
+        // Opened by hand because a temporary file is private by default, and this one stays.
+        let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        let mut writer = BufWriter::new(draft.as_file());
+        fill(&mut writer)?;
+        writer.flush()?;
+        drop(writer);
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    replace(path, |writer| {
+        serde_json::to_writer_pretty(&mut *writer, value)?;
+        Ok(writeln!(writer)?)
+    })
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub fn sha256_of_file(path: &Path) -> Result<String> {
+    let hash = || -> std::io::Result<String> {
+        let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return Ok(hex::encode(hasher.finalize())),
+                count => hasher.update(&buffer[..count]),
+            }
+        }
+    };
+    hash().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A folder of the cache, created if it is missing.
+pub fn cache(section: &str) -> Result<PathBuf> {
+    let root = match std::env::var_os("EPDIFF_CACHE").filter(|root| !root.is_empty()) {
+        Some(root) => std::path::absolute(root)?,
+        None => dirs::cache_dir().context("this user has no cache folder; set EPDIFF_CACHE")?.join("epdiff"),
+    };
+    let folder = root.join(section);
+    fs::create_dir_all(&folder)
+        .with_context(|| format!("cannot create the cache at {}; set EPDIFF_CACHE", folder.display()))?;
+    Ok(folder)
+}
+
+/// Waits for a lock that all epdiff processes share. Dropping the file releases it.
+pub fn lock(name: &str) -> Result<File> {
+    let file = File::create(cache("locks")?.join(&sha256(name.as_bytes())[..16]))?;
+    file.lock().with_context(|| format!("cannot lock {name}"))?;
+    Ok(file)
+}
+
+/// Fills `folder` unless it exists. It appears whole or not at all.
+pub fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let _lock = lock(&folder.to_string_lossy())?;
+    if !folder.exists() {
+        let draft = tempfile::tempdir_in(cache("scratch")?)?;
+        let content = draft.path().join("content");
+        fs::create_dir(&content)?;
+        fill(&content)?;
+        fs::rename(content, folder)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! Reading and writing models, with weights inside the file or beside it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use prost::Message;
+
+use super::*;
+
+/// Protocol buffers end at 2 GB; a model with more weights than this keeps them beside it.
+const INLINE_LIMIT: usize = 1 << 30;
+const SPILLED: &str = "epdiff.data";
+
+pub fn read(path: &Path) -> Result<ModelProto> {
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    // SAFETY: mapped so that inline weights are never loaded only to be skipped. The mapping is
+    // read-only; as for the runtime, which maps them too, a model must not change during a run.
+    let bytes = Bytes::from_owner(
+        unsafe { memmap2::Mmap::map(&file) }.with_context(|| format!("cannot read {}", path.display()))?,
+    );
+    refuse_pointer(path, &bytes)?;
+    let model = ModelProto::decode(bytes)
+        .with_context(|| format!("{} is not an ONNX model, or is cut short", path.display()))?;
+    ensure!(!model.graph.output.is_empty(), "{} is not an ONNX model, or is cut short", path.display());
+    Ok(model)
+}
+
+fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "{} is a Git LFS pointer; run `git lfs pull`",
+        path.display()
+    );
+    Ok(())
+}
+
+pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
+    if model.encoded_len() > INLINE_LIMIT {
+        let mut data = BufWriter::new(File::create_new(path.with_file_name(SPILLED))?);
+        for tensor in model.graph.initializer.iter_mut().filter(|tensor| tensor.raw_data.len() > 4096) {
+            // Aligned, so that the runtime can map each tensor.
+            let offset = data.stream_position()?.next_multiple_of(1 << 16);
+            let bytes = std::mem::take(&mut tensor.raw_data);
+            data.seek(SeekFrom::Start(offset))?;
+            data.write_all(&bytes)?;
+            let entries =
+                [("location", SPILLED.into()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
+            tensor.external_data = entries.map(|(key, value)| Entry { key: key.into(), value }).into();
+            tensor.data_location = 1;
+        }
+        data.flush()?;
+    }
+    fs::write(path, model.encode_to_vec()).with_context(|| format!("cannot write {}", path.display()))
+}
+
+struct Extent {
+    file: PathBuf,
+    offset: u64,
+    length: Option<u64>,
+}
+
+fn extent(tensor: &TensorProto) -> Result<Option<Extent>> {
+    let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+    let Some(file) = entry("location").map(PathBuf::from) else { return Ok(None) };
+    let stays_inside = file.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    ensure!(stays_inside, "the weights of `{}` are outside the model's folder, in {}", tensor.name, file.display());
+    let number = |key| {
+        entry(key).map(|text| text.parse()).transpose().with_context(|| format!("`{}` has a bad {key}", tensor.name))
+    };
+    Ok(Some(Extent { file, offset: number("offset")?.unwrap_or(0), length: number("length")? }))
+}
+
+/// The files that hold the model's weights, relative to `folder`, each checked to be whole.
+pub fn external_files(model: &ModelProto, folder: &Path) -> Result<BTreeSet<PathBuf>> {
+    let constants =
+        model.graph.all_nodes().flat_map(|node| &node.attribute).filter_map(|attribute| attribute.t.as_ref());
+    let weights = model.graph.with_subgraphs().into_iter().flat_map(|graph| &graph.initializer);
+    let mut files = BTreeSet::new();
+    for tensor in weights.chain(constants) {
+        let Some(extent) = extent(tensor)? else { continue };
+        let path = folder.join(&extent.file);
+        let size =
+            fs::metadata(&path).with_context(|| format!("the model's weights are missing: {}", path.display()))?.len();
+        if size < extent.offset.saturating_add(extent.length.unwrap_or(0)) {
+            let mut start = Vec::new();
+            File::open(&path)?.take(64).read_to_end(&mut start)?;
+            refuse_pointer(&path, &start)?;
+            bail!("{} is cut short", path.display());
+        }
+        files.insert(extent.file);
+    }
+    Ok(files)
+}
+
+/// A tensor's values, wherever and however the file stores them.
+pub fn weights_of<'a>(tensor: &'a TensorProto, folder: &Path) -> Result<Tensor<'a>> {
+    let element = Element::from_repr(tensor.data_type)
+        .with_context(|| format!("element type {} is not supported", tensor.data_type))?;
+    let shape = tensor.dims.iter().map(|dim| usize::try_from(*dim)).collect::<Result<Vec<_>, _>>()?;
+    let size = shape
+        .iter()
+        .try_fold(element.bits(), |bits, dim| bits.checked_mul(*dim))
+        .context("a tensor is too large")?
+        .div_ceil(8);
+    let narrow = |values: &[u8], width: usize| {
+        values.chunks(width).flat_map(|value| &value[..element.bits().div_ceil(8).min(width)]).copied().collect()
+    };
+    let bytes = if let Some(extent) = extent(tensor)? {
+        let (mut file, mut bytes) = (File::open(folder.join(extent.file))?, Vec::new());
+        file.seek(SeekFrom::Start(extent.offset))?;
+        file.take(size as u64).read_to_end(&mut bytes)?;
+        bytes.into()
+    } else if !tensor.raw_data.is_empty() {
+        tensor.raw_data[..].into()
+    } else {
+        match element {
+            Element::F32 => bytemuck::cast_slice(&tensor.float_data).into(),
+            Element::F64 => bytemuck::cast_slice(&tensor.double_data).into(),
+            Element::I64 => bytemuck::cast_slice(&tensor.int64_data).into(),
+            Element::U32 | Element::U64 => narrow(bytemuck::cast_slice(&tensor.uint64_data), 8),
+            _ => narrow(bytemuck::cast_slice(&tensor.int32_data), 4),
+        }
+    };
+    let values = Tensor { element, shape, bytes };
+    ensure!(
+        values.bytes.len() == size,
+        "`{}` has {} bytes where its shape needs {size}",
+        tensor.name,
+        values.bytes.len()
+    );
+    Ok(values)
+}

@@ -1,0 +1,152 @@
+//! Feeds an ONNX decoder as GenAI does: tokens, mask, positions and cache. Any runtime that can
+//! run a graph gets the same feed.
+
+use anyhow::{Result, bail};
+
+use super::Job;
+use super::decode::{Decoder, Sink};
+use crate::model::onnx::Tensor;
+use crate::model::{CacheTensor, Layout, Port};
+use crate::terms::*;
+
+/// Takes an output's name and its value.
+pub(super) type Reader<'a> = dyn FnMut(&str, &Tensor) -> Result<()> + 'a;
+
+/// A loaded graph. It keeps the cache on its own side, so that only tokens and outputs cross over.
+pub(super) trait Session {
+    /// Whether one buffer can be both an input and an output.
+    fn can_share(&self) -> bool;
+
+    /// Keeps `tensor`, and feeds it as `input` to each later run.
+    fn hold(&mut self, input: &str, tensor: &Tensor, shared: bool) -> Result<()>;
+
+    fn held(&mut self, input: &str) -> Result<Tensor<'static>>;
+
+    /// Runs once. Each present of `cache` is held as its past afterwards; `outputs` go to `read`.
+    fn run(
+        &mut self,
+        feeds: &[(&str, Tensor)],
+        cache: &[CacheTensor],
+        outputs: &[&str],
+        read: &mut Reader,
+    ) -> Result<()>;
+
+    fn placement(&mut self) -> Result<Placement>;
+}
+
+pub(super) struct Feeder<S> {
+    session: S,
+    layout: Layout,
+    settings: Settings,
+    /// Each sequence's attention mask so far, padding included.
+    masks: Vec<Vec<i64>>,
+}
+
+impl<S: Session> Feeder<S> {
+    pub fn new(session: S, layout: Layout) -> Self {
+        Self { session, layout, settings: Settings::default(), masks: Vec::new() }
+    }
+
+    fn shares_cache(&self) -> bool {
+        self.settings.cache == Cache::Shared
+            || self.settings.cache == Cache::Auto && self.layout.shares_buffer && self.session.can_share()
+    }
+
+    /// Where a sequence's `count` real tokens are in a step of `width`.
+    fn span(&self, count: usize, width: usize) -> std::ops::Range<usize> {
+        if self.settings.padding == Padding::Left { width - count..width } else { 0..count }
+    }
+}
+
+impl<S: Session> Decoder for Feeder<S> {
+    fn begin(&mut self, job: &Job) -> Result<()> {
+        (self.settings, self.masks) = (job.settings.clone(), vec![Vec::new(); job.sequences.len()]);
+        let shared = self.shares_cache();
+        let unused = match self.settings.cache_junk {
+            Junk::None => 0.0,
+            Junk::Large => 30000.0,
+            Junk::Infinity => f32::INFINITY,
+            Junk::Nan => f32::NAN,
+        };
+        for tensor in &self.layout.cache {
+            let shape =
+                [self.masks.len(), tensor.heads, if shared { self.settings.capacity() } else { 0 }, tensor.head_size];
+            let empty = Tensor::floats(tensor.past.element, &shape, &vec![unused; shape.iter().product()]);
+            self.session.hold(&tensor.past.name, &empty, shared)?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, tokens: &[&[u32]], sink: &mut Sink) -> Result<()> {
+        let width = tokens.iter().map(|tokens| tokens.len()).max().unwrap_or(0);
+        let spans: Vec<_> = tokens.iter().map(|tokens| self.span(tokens.len(), width)).collect();
+        let (mut ids, mut positions, mut mask) = (Vec::new(), Vec::new(), Vec::new());
+        for ((tokens, span), seen) in tokens.iter().zip(&spans).zip(&mut self.masks) {
+            let past: i64 = seen.iter().sum();
+            for index in (0..width).map(|slot| span.contains(&slot).then(|| slot - span.start)) {
+                ids.push(index.map_or(self.layout.pad_token, |index| tokens[index]).into());
+                positions.push(index.map_or(0, |index| past + index as i64));
+                seen.push(index.is_some().into());
+            }
+            let columns = if self.settings.mask == Mask::Static { self.settings.capacity() } else { seen.len() };
+            mask.extend(seen.iter().copied().chain(std::iter::repeat(0)).take(columns));
+        }
+        let batch = tokens.len();
+        let ports: [(Option<&Port>, _); 3] = [
+            (Some(&self.layout.tokens), ids),
+            (self.layout.mask.as_ref(), mask),
+            (self.layout.positions.as_ref(), positions),
+        ];
+        let feed = |(port, values): (Option<&'_ Port>, Vec<i64>)| {
+            port.map(|port| Tensor::integers(port.element, &[batch, values.len() / batch], &values))
+        };
+        let feeds: Vec<(&str, Tensor)> =
+            ports.into_iter().filter_map(|entry| Some((&*entry.0?.name, feed(entry)?))).collect();
+
+        let (s, logits) = (&self.settings, &*self.layout.logits);
+        let outputs = [(logits, s.logits != Logits::None), (Layout::HIDDEN_STATES, s.embeddings)];
+        let outputs: Vec<&str> = outputs.into_iter().filter_map(|(name, wanted)| wanted.then_some(name)).collect();
+        self.session.run(&feeds, &self.layout.cache, &outputs, &mut |name, tensor| {
+            let (output, single) = if name == logits {
+                (Output::Logits, s.logits == Logits::Last)
+            } else {
+                (Output::Embeddings, s.pooling != Pooling::None)
+            };
+            let rows = if single { 1 } else { width };
+            let size = match tensor.shape[..] {
+                [sequences, returned, size] if (sequences, returned) == (batch, rows) && size > 0 => size,
+                _ => bail!(Failure::new(
+                    FailureKind::MissingOutput,
+                    format!("`{name}` has shape {:?}, not [{batch}, {rows}, _]", tensor.shape)
+                )),
+            };
+            for (sequence, span) in spans.iter().enumerate() {
+                for row in if single { 0..1 } else { span.clone() } {
+                    let start = (sequence * rows + row) * size;
+                    sink(output, sequence, &tensor.to_f32(start..start + size)?);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn rewind(&mut self, length: usize) -> Result<()> {
+        self.masks[0].truncate(length);
+        if self.shares_cache() {
+            return Ok(());
+        }
+        for tensor in &self.layout.cache {
+            let whole = self.session.held(&tensor.past.name)?;
+            let kept = length * tensor.head_size * whole.element.bits() / 8;
+            let heads: Vec<&[u8]> =
+                whole.bytes.chunks(whole.bytes.len() / tensor.heads).map(|head| &head[..kept]).collect();
+            let shorter = Tensor::new(whole.element, &[1, tensor.heads, length, tensor.head_size], &heads.concat());
+            self.session.hold(&tensor.past.name, &shorter, false)?;
+        }
+        Ok(())
+    }
+
+    fn placement(&mut self) -> Result<Placement> {
+        self.session.placement()
+    }
+}

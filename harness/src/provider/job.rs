@@ -1,0 +1,72 @@
+//! What a worker is asked to run, and what it saw. An observation holds no judgement.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::protocol::Unprepared;
+use crate::digest::{Packed, Row, Top};
+use crate::model::{Layout, Recipe};
+use crate::terms::{Placement, Settings, Timing};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub recipe: Recipe,
+    pub settings: Settings,
+    /// Provider options, spelled as the provider wants them.
+    pub options: Vec<(String, String)>,
+    pub sequences: Vec<Sequence>,
+    /// Shorter prefixes of the only sequence to decode from afterwards, longest first.
+    pub branches: Vec<Branch>,
+    /// Also measures each row's spread and the mean embedding, which only a reference needs.
+    pub reference: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sequence {
+    pub prompt: Vec<u32>,
+    /// The tokens to feed after the prompt, whatever the provider would choose. Else it is greedy.
+    pub forced: Option<Vec<u32>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Branch {
+    pub length: usize,
+    pub forced: Vec<u32>,
+}
+
+impl Job {
+    /// Whether a session that was opened for one job serves the other.
+    pub fn shares_session_with(&self, other: &Self) -> bool {
+        let session = |s: &Settings| (s.optimization, s.prepacking, s.memory_pattern, s.threads);
+        self.recipe == other.recipe
+            && self.options == other.options
+            && session(&self.settings) == session(&other.settings)
+    }
+
+    pub(super) fn write_onnx(&self, folder: &Path) -> Result<Layout> {
+        self.recipe.write_onnx(folder).context(Unprepared)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observation {
+    /// One for each sequence, then one for each branch.
+    pub passes: Vec<Pass>,
+    pub placement: Placement,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pass {
+    pub logits: Packed<Row>,
+    pub logits_width: usize,
+    /// A pooled prompt has one row: at its first position for `cls`, else at its last.
+    pub hidden: Packed<Row>,
+    pub hidden_width: usize,
+    /// The mean of the prompt's embeddings, for a reference.
+    pub mean: Packed<Row>,
+    /// Of the prompt's last row and of each decoded row.
+    pub tops: Packed<Top>,
+}

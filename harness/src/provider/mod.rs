@@ -1,0 +1,25 @@
+//! Finds and installs runtimes, supervises the workers that hold them, and drives models on them.
+//! Knows nothing of snapshots or verdicts.
+
+mod adapter;
+mod decode;
+mod exact;
+mod feed;
+pub mod install;
+mod job;
+mod llama;
+mod located;
+mod onnx;
+mod protocol;
+mod supervisor;
+mod table;
+mod vulkan;
+mod web;
+pub mod worker;
+
+pub use adapter::{Refusal, Row};
+pub use exact::observe_exactly;
+pub use job::{Branch, Job, Observation, Pass, Sequence};
+pub use located::{Network, Provider, install, is_installed};
+pub use supervisor::{Outcome, Worker};
+pub use table::{row, rows};

@@ -1,0 +1,42 @@
+//! What the main process and a worker say to each other: one line of JSON each way, in turn.
+//!
+//! Runtimes print to standard output too, so a reply's line starts with [`MARK`]. Every other line,
+//! and all of standard error, is the worker's log.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::adapter::Launch;
+use super::{Job, Observation};
+use crate::terms::{Failure, ProviderInfo};
+
+/// The first argument of a worker. Its scratch folder follows.
+pub const WORKER_FLAG: &str = "--epdiff-worker";
+pub const MARK: &str = "\u{1}epdiff ";
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Start(Launch),
+    Run(Box<Job>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// The libraries are hashed by the main process, which does that once for all workers.
+    Ready(ProviderInfo, Vec<(PathBuf, String)>),
+    Observed(Observation),
+    Failed(Failure),
+    /// The fault is not the provider's.
+    Unprepared(String),
+}
+
+/// Marks an error in making a model, which is epdiff's or the user's and so no trial's failure.
+#[derive(Debug)]
+pub struct Unprepared;
+
+impl std::fmt::Display for Unprepared {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("cannot prepare the model")
+    }
+}

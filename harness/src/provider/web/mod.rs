@@ -1,0 +1,3 @@
+//! onnxruntime-web in a real browser.
+
+pub(super) const ROWS: &[super::Row] = &[];

@@ -1,0 +1,190 @@
+//! What became of a trial. These types are report.json's vocabulary.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::value::choice;
+
+choice!(Status {
+    Pass = "pass",
+    Fail = "fail",
+    /// Failed as a known failure says it would.
+    Known = "known",
+    /// Listed as a known failure, but passed.
+    Fixed = "fixed",
+    Skipped = "skipped",
+});
+
+choice!(FailureKind {
+    Mismatch = "mismatch",
+    Text = "text",
+    MissingOutput = "missing-output",
+    NotFinite = "not-finite",
+    Error = "error",
+    Crash = "crash",
+    Timeout = "timeout",
+    Fallback = "fallback",
+    OptionIgnored = "option-ignored",
+    Unstable = "unstable",
+});
+
+choice!(Output { Logits = "logits", Embeddings = "embeddings" });
+choice!(Phase { Prefill = "prefill", Decode = "decode" });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialResult {
+    pub name: String,
+    pub case: String,
+    pub provider: String,
+    /// The swept settings.
+    pub settings: IndexMap<String, serde_json::Value>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
+    /// The end of what the worker printed during a trial that failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub log: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// Why it was skipped, or the reason of the known failure that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The arithmetic that the budget allows for, such as `f16+int8`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// The smallest error that would have failed, had every row had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules_out: Option<f32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<Measurement>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<Texts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+}
+
+impl Verdict {
+    pub fn new(status: Status) -> Self {
+        let (measurements, texts) = Default::default();
+        Self { status, failure: None, reason: None, class: None, rules_out: None, measurements, texts, placement: None }
+    }
+
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..Self::new(Status::Skipped) }
+    }
+
+    pub fn failed(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::new(Status::Fail) }
+    }
+
+    pub fn kind(&self) -> Option<FailureKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+
+    pub fn worst_error(&self) -> Option<f32> {
+        self.measurements.iter().map(|measurement| measurement.worst_error).reduce(f32::max)
+    }
+}
+
+/// How one output's rows in one phase compare with the reference. An error is the RMS difference
+/// over a row, relative to the spread of the reference's row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub output: Output,
+    pub phase: Phase,
+    pub sequence: usize,
+    pub rows: usize,
+    pub median_error: f32,
+    pub worst_error: f32,
+    /// The median row's budget.
+    pub budget: f32,
+    /// How much of the allowance is used. Above 1 is a mismatch.
+    pub load: f32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_bad_position: Option<usize>,
+    /// The worst row of each stretch of positions.
+    pub profile: Vec<RowError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowError {
+    pub position: usize,
+    pub error: f32,
+    pub budget: f32,
+}
+
+/// The greedy choice at each step, with the reference's tokens forced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Texts {
+    pub expected: String,
+    pub observed: String,
+    pub expected_tokens: Vec<u32>,
+    pub observed_tokens: Vec<u32>,
+}
+
+/// How many nodes of each operator type ran where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub provider: BTreeMap<String, usize>,
+    pub cpu: BTreeMap<String, usize>,
+}
+
+impl Placement {
+    /// Matrix products and attention, under any of their names.
+    pub fn is_heavy(operator: &str) -> bool {
+        ["MatMul", "Gemm", "Attention", "MUL_MAT", "FLASH_ATTN"].iter().any(|part| operator.contains(part))
+    }
+
+    pub fn add(&mut self, operator: &str, on_provider: bool) {
+        let counts = if on_provider { &mut self.provider } else { &mut self.cpu };
+        *counts.entry(operator.into()).or_default() += 1;
+    }
+
+    pub fn heavy_on_cpu(&self) -> Vec<&str> {
+        self.cpu.keys().map(String::as_str).filter(|operator| Self::is_heavy(operator)).collect()
+    }
+
+    /// Whether the provider did none of the work that matters.
+    pub fn fell_back(&self) -> bool {
+        let heavy_on_provider = self.provider.keys().any(|operator| Self::is_heavy(operator));
+        self.provider.is_empty() || !heavy_on_provider && !self.heavy_on_cpu().is_empty()
+    }
+}
+
+/// Time spent inside the runtime's own calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub load_seconds: f64,
+    pub prefill_seconds: f64,
+    pub prefill_tokens: usize,
+    pub decode_seconds: f64,
+    pub decode_tokens: usize,
+}
