@@ -99,3 +99,24 @@ pub fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Resul
     }
     Ok(())
 }
+
+/// The files below `root` in order of name, leaving out what is hidden or what `enter` refuses.
+pub fn walk(root: &Path, enter: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !name.starts_with('.') && enter(&name)
+    };
+    let mut paths = Vec::new();
+    for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted)
+    {
+        paths.push(entry?.path().to_owned());
+    }
+    paths.retain(|path| path.is_file());
+    Ok(paths)
+}
+
+/// A path relative to the current folder if it is inside that, for messages.
+pub fn shortest(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).into()
+}

@@ -1,1 +1,108 @@
+//! Runs cases under `cargo test` and `cargo nextest run`.
+//!
+//! Give a test target `harness = false` and this body:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     epdiff::libtest::main("cases")
+//! }
+//! ```
 
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use libtest_mimic::{Arguments, Completion, Failed};
+
+use crate::case::{Catalog, Request};
+use crate::cli::describe_error;
+use crate::provider::{Network, Provider};
+use crate::report::{describe_failure, printable};
+use crate::run::{self, Executor, References, Trial, trial_name};
+use crate::terms::{Status, Tier};
+
+/// Runs the cases in `cases`, a file or a folder, as tests.
+///
+/// `EPDIFF_PROVIDERS` names the providers, which are then installed and must work. Without it,
+/// every installed one is used and the others' trials are ignored. `EPDIFF_TIER=full` adds the full tier.
+pub fn main(cases: impl AsRef<Path>) -> ExitCode {
+    crate::provider::worker::serve_if_asked();
+    let arguments = Arguments::from_args();
+    match tests(cases.as_ref(), &arguments) {
+        Ok(tests) => libtest_mimic::run(&arguments, tests).exit_code(),
+        Err(error) => {
+            eprintln!("{}", describe_error(&error));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial>> {
+    let tier = std::env::var("EPDIFF_TIER")
+        .map_or(Ok(Tier::Quick), |tier| tier.parse())
+        .map_err(|cause| anyhow!("EPDIFF_TIER: {cause}"))?;
+    // nextest starts a process for each trial, which should read one case and probe one provider.
+    let exact = arguments.filter.as_deref().filter(|_| arguments.exact);
+    let only = exact.and_then(|name| name.split("::").next()).map(String::from);
+    let catalog =
+        Catalog::load(&Request { paths: vec![cases.into()], only, ..Request::default() }, &run::provider_names())?;
+
+    let named = run::specs_from_environment()?;
+    let offline = std::env::var("EPDIFF_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0" | "false"));
+    let network = if named.is_empty() || offline { Network::Offline } else { Network::Allowed };
+    let specs = if named.is_empty() { run::default_specs() } else { named.clone() };
+    let executor = Arc::new(Executor::new(
+        References::new(&[], None, network),
+        arguments.test_threads.unwrap_or_else(run::default_jobs),
+    ));
+
+    let mut tests = Vec::new();
+    for spec in specs.iter().filter(|spec| exact.is_none_or(|name| name.ends_with(&format!("::{}", spec.label)))) {
+        let provider = match Provider::recall(spec, network).with_context(|| format!("{} cannot run", spec.label)) {
+            Err(error) if !named.is_empty() => return Err(error),
+            provider => provider.map(Arc::new).map_err(|error| format!("{error:#}")),
+        };
+        for case in catalog.cases.iter().filter(|case| case.providers.take(&spec.name)) {
+            for (index, variant) in
+                case.variants.iter().enumerate().filter(|(_, variant)| variant.settings.tier <= tier)
+            {
+                tests.push(match provider.clone() {
+                    Ok(provider) => test(Trial::new(case, index, &provider, tier), executor.clone()),
+                    Err(reason) => {
+                        libtest_mimic::Trial::ignorable_test(trial_name(case, variant, &spec.label), move || {
+                            skip(&reason)
+                        })
+                        .with_ignored_flag(true)
+                    }
+                });
+            }
+        }
+    }
+    Ok(tests)
+}
+
+fn test(trial: Trial, executor: Arc<Executor>) -> libtest_mimic::Trial {
+    let foreseen_skip = trial.skip.is_some() || !trial.refusals().is_empty();
+    let test = libtest_mimic::Trial::ignorable_test(trial.name.clone(), move || {
+        let result = executor.run(&trial).map_err(|error| describe_error(&error))?;
+        let reason = result.verdict.reason.as_deref().unwrap_or_default();
+        match result.verdict.status {
+            Status::Pass => Ok(Completion::Completed),
+            Status::Known => Ok(Completion::ignored_with(printable(&format!("known failure: {reason}")))),
+            Status::Skipped => skip(reason),
+            Status::Fail | Status::Fixed => Err(describe_failure(&result).into()),
+        }
+    });
+    test.with_ignored_flag(foreseen_skip)
+}
+
+/// nextest goes by the exit status, and would count a trial that is ignored this late as a pass.
+fn skip(reason: &str) -> Result<Completion, Failed> {
+    let reason = printable(reason);
+    if std::env::var_os("NEXTEST").is_some() {
+        Err(format!("nothing was compared: {reason}").into())
+    } else {
+        Ok(Completion::ignored_with(reason))
+    }
+}

@@ -1,1 +1,108 @@
+//! Parses and validates cases, and expands them to variants. Knows nothing of how anything runs.
 
+mod catalog;
+mod file;
+mod known;
+mod matrix;
+mod pairwise;
+mod resolve;
+mod yaml;
+
+pub use catalog::{Catalog, Request};
+pub use known::KnownFailure;
+pub use resolve::Override;
+pub use yaml::Mistakes;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::model::Model;
+use crate::model::fixture::PAD_TOKEN;
+use crate::terms::{Condition, OptionKey, Padding, Random, Settings};
+
+pub struct Case {
+    pub name: String,
+    pub path: PathBuf,
+    pub model: Model,
+    /// The providers that it is meant for.
+    pub providers: Names,
+    /// Variants that a software adapter runs only in the full tier.
+    pub slow_on_software: Vec<Condition>,
+    pub variants: Vec<Variant>,
+    pub known: Vec<Arc<KnownFailure>>,
+    pub snapshot: PathBuf,
+    /// Embedded in the binary, so that users cannot edit it.
+    pub built_in: bool,
+}
+
+impl Case {
+    /// A model that is given token ids needs no tokenizer, and its text is then those ids.
+    pub fn text_of(&self, settings: &Settings, tokens: &[u32]) -> String {
+        self.model
+            .tokenizer(settings)
+            .and_then(|tokenizer| tokenizer.decode(tokens))
+            .unwrap_or_else(|_| format!("{tokens:?}"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// The middle of a trial's name.
+    pub label: String,
+    pub swept: IndexMap<String, serde_json::Value>,
+    pub settings: Settings,
+    pub options: BTreeMap<OptionKey, String>,
+    /// The tokens of a prompt that the case gives.
+    given_prompt: Option<Arc<[u32]>>,
+}
+
+impl Variant {
+    /// One prompt for each sequence, the longest first.
+    pub fn prompts(&self) -> Vec<Vec<u32>> {
+        let s = &self.settings;
+        let prompt = |index: usize| {
+            let length = if s.padding == Padding::None {
+                s.prompt_length
+            } else {
+                s.prompt_length - index * s.prompt_length / s.sequences
+            };
+            match self.given_prompt.as_ref().filter(|_| index == 0) {
+                Some(tokens) => tokens[..length].to_vec(),
+                None => seeded_prompt(s.prompt_seed + index, s.vocab_size, length),
+            }
+        };
+        (0..s.sequences).map(prompt).collect()
+    }
+
+    pub fn options_for(&self, provider: &str) -> Vec<(String, String)> {
+        let own = self.options.iter().filter(|(option, _)| option.provider == provider);
+        own.map(|(option, value)| (option.key.clone(), value.clone())).collect()
+    }
+}
+
+/// Prompts of one seed are prefixes of one stream, so that lengths share their reference rows.
+pub fn seeded_prompt(seed: usize, vocab_size: usize, length: usize) -> Vec<u32> {
+    /// A runtime that takes the pad id for padding goes wrong from here on.
+    const PAD_POSITION: usize = 5;
+    let mut random = Random::new(seed as u64, "prompt");
+    (0..length)
+        .map(|position| if position == PAD_POSITION { PAD_TOKEN } else { 1 + random.below(vocab_size - 1) as u32 })
+        .collect()
+}
+
+/// Names, each of which may end in `*`. An empty list takes every name.
+#[derive(Clone, Debug, Default)]
+pub struct Names(Vec<String>);
+
+impl Names {
+    pub fn take(&self, name: &str) -> bool {
+        self.0.is_empty()
+            || self
+                .0
+                .iter()
+                .any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start)))
+    }
+}

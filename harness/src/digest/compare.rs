@@ -37,3 +37,8 @@ pub fn measure(output: Output, phase: Phase, sequence: usize, rows: &[RowError])
 pub fn rules_out(measurement: &Measurement) -> f32 {
     measurement.budget * median_limit(measurement.rows)
 }
+
+/// The smallest error that would have failed these rows, had a single typical one had it.
+pub fn rules_out_in_one_row(measurement: &Measurement) -> f32 {
+    measurement.budget * WORST_ROW
+}

@@ -7,7 +7,7 @@ mod sketch;
 mod top;
 
 pub use budget::{Arithmetic, Float, ReferenceRow, combine_noise};
-pub use compare::{measure, rules_out};
+pub use compare::{measure, rules_out, rules_out_in_one_row};
 pub use packed::Packed;
 pub use sketch::{Row, Sketch, spread};
 pub use top::{TOP, Top};

@@ -5,6 +5,7 @@ mod condition;
 mod conflicts;
 mod events;
 pub mod expression;
+mod options;
 mod outcome;
 mod provider;
 mod random;
@@ -15,6 +16,7 @@ pub use choices::*;
 pub use condition::Condition;
 pub use conflicts::Conflict;
 pub use events::*;
+pub use options::OptionKey;
 pub use outcome::*;
 pub use provider::*;
 pub use random::Random;
@@ -29,4 +31,13 @@ pub fn unknown<'a>(kind: &str, given: &str, valid: impl IntoIterator<Item = &'a 
         Some(nearest) if likeness(nearest) > 0.75 => format!("unknown {kind} `{given}`; did you mean `{nearest}`?"),
         _ => format!("unknown {kind} `{given}`; expected one of: {}", valid.join(", ")),
     }
+}
+
+/// A command as a person would type it, with quotes only where a shell needs them.
+pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let is_plain =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_=./:@,+".contains(c));
+    let quote =
+        |word: &'a str| if is_plain(word) { word.into() } else { shlex::try_quote(word).unwrap_or(word.into()) };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }

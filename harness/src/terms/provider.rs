@@ -111,6 +111,12 @@ pub struct Device {
     pub f16: bool,
 }
 
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}", self.name, if self.kind == DeviceKind::Software { ", a software adapter" } else { "" })
+    }
+}
+
 super::value::choice!(DeviceKind {
     Cpu = "cpu",
     /// A GPU that a driver emulates on the CPU.

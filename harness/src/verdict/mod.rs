@@ -1,1 +1,7 @@
+//! Pure functions: an observation is judged against its reference, and then against the known failures.
 
+mod judge;
+mod known;
+
+pub use judge::{Standard, judge};
+pub use known::apply_known;

@@ -1,0 +1,167 @@
+//! Finds case files, with the known failures and the snapshots that belong to each.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use include_dir::{Dir, DirEntry, include_dir};
+
+use super::file::CaseFile;
+use super::resolve::Resolver;
+use super::yaml::{Document, Mistakes};
+use super::{Case, KnownFailure, Override};
+use crate::files;
+
+static BUILT_IN: [(&str, Dir); 2] = [
+    ("cases", include_dir!("$CARGO_MANIFEST_DIR/cases")),
+    ("snapshots", include_dir!("$CARGO_MANIFEST_DIR/snapshots")),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// With none, `./cases`, or else the built-in catalog.
+    pub paths: Vec<PathBuf>,
+    pub overrides: Vec<Override>,
+    pub snapshots: Option<PathBuf>,
+    /// More known failures, which cover every case.
+    pub known: Vec<PathBuf>,
+    /// Reads only the case of this name.
+    pub only: Option<String>,
+}
+
+pub struct Catalog {
+    pub cases: Vec<Arc<Case>>,
+}
+
+impl Catalog {
+    pub fn load(request: &Request, provider_names: &[&str]) -> Result<Self> {
+        let built_in = request.paths.is_empty() && !Path::new("cases").is_dir();
+        let paths = match &request.paths[..] {
+            [] if built_in => vec![unpack_built_in()?.join("cases")],
+            [] => vec!["cases".into()],
+            paths => paths.into(),
+        };
+        for folder in &request.known {
+            ensure!(folder.exists(), "there are no known failures at {}", folder.display());
+        }
+        let mut loader = Loader { request, provider_names, built_in, known: HashMap::new() };
+        let (mut cases, mut mistakes) = (Vec::new(), Vec::new());
+        for (name, path) in
+            case_files(&paths)?.into_iter().filter(|(name, _)| request.only.as_ref().is_none_or(|only| only == name))
+        {
+            match loader.case(name, path).map_err(anyhow::Error::downcast::<Mistakes>) {
+                Ok(case) => cases.push(Arc::new(case)),
+                Err(Ok(Mistakes(text))) if mistakes.contains(&text) => {}
+                Err(Ok(Mistakes(text))) => mistakes.push(text),
+                Err(Err(other)) => return Err(other),
+            }
+        }
+        ensure!(mistakes.is_empty(), Mistakes(mistakes.join("\n\n")));
+        Ok(Self { cases })
+    }
+}
+
+struct Loader<'a> {
+    request: &'a Request,
+    provider_names: &'a [&'a str],
+    built_in: bool,
+    known: HashMap<PathBuf, Vec<Arc<KnownFailure>>>,
+}
+
+impl Loader<'_> {
+    fn case(&mut self, name: String, path: PathBuf) -> Result<Case> {
+        let document = Document::read(&path)?;
+        let CaseFile { model, providers, slow_on_software, mut matrix } =
+            CaseFile::read(&document, self.provider_names)?;
+        let model = model.context("a case has a model")?;
+        matrix.apply(&self.request.overrides);
+        let variants = matrix.expand(&Resolver::new(&model, path.parent().unwrap_or(Path::new(""))), &document);
+        document.check()?;
+
+        // A case in a subfolder of `cases` belongs to that, however it was named on the command line.
+        let folder = std::fs::canonicalize(std::path::absolute(&path)?.parent().context("a file has a folder")?)?;
+        let home = folder.ancestors().take(4).find(|folder| folder.ends_with("cases")).unwrap_or(&folder);
+        let snapshots =
+            self.request.snapshots.clone().unwrap_or_else(|| home.parent().unwrap_or(home).join("snapshots"));
+        let mut known = Vec::new();
+        let own = folder.ancestors().take_while(|folder| folder.starts_with(home)).map(|folder| folder.join("known"));
+        for folder in own.chain(self.request.known.clone()) {
+            known.extend(self.known_in(folder)?);
+        }
+        let snapshot = files::shortest(&snapshots.join(format!("{name}.json")));
+        Ok(Case { snapshot, name, path, model, providers, slow_on_software, variants, known, built_in: self.built_in })
+    }
+
+    fn known_in(&mut self, folder: PathBuf) -> Result<Vec<Arc<KnownFailure>>> {
+        if !self.known.contains_key(&folder) {
+            let mut known = Vec::new();
+            for file in if folder.exists() { yaml_files(&folder)? } else { Vec::new() } {
+                known.extend(
+                    KnownFailure::read_file(&files::shortest(&file), self.provider_names)?.into_iter().map(Arc::new),
+                );
+            }
+            self.known.insert(folder.clone(), known);
+        }
+        Ok(self.known[&folder].clone())
+    }
+}
+
+/// Each case's name and file.
+fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
+    let mut cases: Vec<(String, PathBuf)> = Vec::new();
+    for root in paths {
+        ensure!(root.exists(), "there is no file or folder {}", root.display());
+        let found = yaml_files(root)?;
+        ensure!(!found.is_empty(), "there are no case files (*.yaml) in {}", root.display());
+        for path in found {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            ensure!(!name.contains("::"), "a case's name cannot hold `::`: {}", path.display());
+            // Their snapshots would be one file on Windows and macOS.
+            match cases.iter().find(|(other, _)| other.eq_ignore_ascii_case(&name)) {
+                None => cases.push((name, path)),
+                Some((_, other)) if other.canonicalize()? == path.canonicalize()? => {}
+                Some((_, other)) => bail!("two cases are called `{name}`: {} and {}", other.display(), path.display()),
+            }
+        }
+    }
+    Ok(cases)
+}
+
+/// `root` if it is a file, else the YAML files below it, but for hidden ones and those in `known/`.
+fn yaml_files(root: &Path) -> Result<Vec<PathBuf>> {
+    if root.is_file() {
+        return Ok(vec![root.into()]);
+    }
+    let mut found = Vec::new();
+    for path in files::walk(root, |name| name != "known")? {
+        if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+        {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}
+
+/// Writes the embedded catalog into the cache, where it is read like any other.
+fn unpack_built_in() -> Result<PathBuf> {
+    fn contents(folder: &'static Dir) -> Vec<&'static [u8]> {
+        let of = |entry: &'static DirEntry| match entry {
+            DirEntry::Dir(folder) => contents(folder),
+            DirEntry::File(file) => vec![file.path().as_os_str().as_encoded_bytes(), file.contents()],
+        };
+        folder.entries().iter().flat_map(of).collect()
+    }
+    let everything: Vec<&[u8]> = BUILT_IN.iter().flat_map(|(_, folder)| contents(folder)).collect();
+    let root = files::cache("catalog")?.join(&files::sha256(&everything.concat())[..16]);
+    files::fill_once(&root, |root| {
+        for (name, folder) in &BUILT_IN {
+            std::fs::create_dir(root.join(name))?;
+            folder.extract(root.join(name))?;
+        }
+        Ok(())
+    })?;
+    Ok(root)
+}

@@ -1,0 +1,184 @@
+//! Reads a case file's keys.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Names;
+use super::matrix::{Axis, Matrix, Sample};
+use super::resolve::{Assignment, Key};
+use super::yaml::{Document, Mistake, Node};
+use crate::model::Model;
+use crate::terms::{Condition, Family, OptionKey, Setting, Shape, provider_name, unknown};
+
+const KEYS: [&str; 9] = [
+    "description",
+    "model",
+    "providers",
+    "provider_options",
+    "matrix",
+    "exclude",
+    "include",
+    "sample",
+    "slow_on_software",
+];
+
+#[derive(Default)]
+pub struct CaseFile {
+    pub model: Option<Model>,
+    pub providers: Names,
+    pub slow_on_software: Vec<Condition>,
+    pub matrix: Matrix,
+}
+
+impl CaseFile {
+    pub fn read(document: &Document, provider_names: &[&str]) -> Result<Self> {
+        let (mut file, root) = (Self::default(), document.root());
+        for (key, node) in document.keep(root.entries()).unwrap_or_default() {
+            document.keep(file.read_entry(document, &key, &node, provider_names));
+        }
+        document.check()?;
+        if file.model.is_none() {
+            document.keep::<()>(Err(root.mistake("a case needs a model, as in `model: {fixture: llama}`")));
+        }
+        document.check()?;
+        Ok(file)
+    }
+
+    fn read_entry(
+        &mut self,
+        document: &Document,
+        key: &str,
+        node: &Node,
+        provider_names: &[&str],
+    ) -> Result<(), Mistake> {
+        match key {
+            "description" => drop(node.scalar()?),
+            "model" => self.model = Some(model(node, document.path.parent().unwrap_or(Path::new("")))?),
+            "providers" => self.providers = providers(node, provider_names)?,
+            "slow_on_software" => self.slow_on_software = conditions(node)?,
+            "sample" => self.matrix.sample = sample(node)?,
+            "exclude" => self.matrix.exclude.extend(conditions(node)?),
+            "include" => {
+                for item in node.items().iter().filter(|item| !item.is_null()) {
+                    let axes = item.entries()?.into_iter().filter_map(|(key, node)| document.keep(axis(&key, &node)));
+                    self.matrix.include.push(axes.collect());
+                }
+            }
+            "matrix" => {
+                self.matrix.place = node.place.clone();
+                for (key, node) in node.entries()? {
+                    match &*key {
+                        "exclude" | "include" | "sample" => self.read_entry(document, &key, &node, provider_names)?,
+                        _ => self.matrix.axes.extend(document.keep(axis(&key, &node))),
+                    }
+                }
+            }
+            "provider_options" => {
+                for (provider, options) in node.entries()? {
+                    for (key, node) in options.entries()? {
+                        let key = OptionKey::new(&provider, &key).map_err(|cause| node.mistake_in_key(cause))?;
+                        self.matrix.fixed.push(assignment(&Key::Option(key), &node)?);
+                    }
+                }
+            }
+            // Such keys hold anchors.
+            _ if key.starts_with("x-") || key.starts_with('.') => {}
+            _ => {
+                let setting = Setting::named(key)
+                    .map_err(|_| node.mistake_in_key(unknown("key", key, KEYS.into_iter().chain(Setting::names()))))?;
+                if node.is_list() && key != "tokens" {
+                    return Err(
+                        node.mistake(format!("`{key}` takes one value here; to sweep it, put it under `matrix`"))
+                    );
+                }
+                self.matrix.fixed.push(assignment(&Key::Setting(setting), node)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn model(node: &Node, folder: &Path) -> Result<Model, Mistake> {
+    let entries = node.entries().unwrap_or_default();
+    let mut models = entries.iter().map(|(key, value)| match &**key {
+        "fixture" => {
+            let name = value.scalar()?;
+            let family = name
+                .parse::<Family>()
+                .map_err(|_| value.mistake(unknown("fixture", &name, Family::NAMES.iter().copied())));
+            family.map(Model::fixture)
+        }
+        "path" => Model::open(&relative_to(folder, value.text()?)).map_err(|error| value.mistake(format!("{error:#}"))),
+        _ if Setting::named(key).is_ok() => {
+            Err(value.mistake_in_key(format!("`{key}` is a setting, and goes beside `model`, not in it")))
+        }
+        _ => Err(value.mistake_in_key(unknown("key", key, ["fixture", "path"]))),
+    });
+    match (models.next().transpose()?, models.next().transpose()?) {
+        (Some(model), None) => Ok(model),
+        _ => Err(node.mistake("a model is either `{fixture: NAME}` or `{path: FOLDER}`")),
+    }
+}
+
+/// A case that was written on Windows runs anywhere.
+pub fn relative_to(folder: &Path, path: &str) -> std::path::PathBuf {
+    folder.join(path.replace('\\', "/"))
+}
+
+fn sample(node: &Node) -> Result<Sample, Mistake> {
+    match &*node.scalar()? {
+        "all" => Ok(Sample::All),
+        "pairwise" => Ok(Sample::Pairwise),
+        other => Err(node.mistake(unknown("value", other, ["all", "pairwise"]))),
+    }
+}
+
+fn axis(key: &str, node: &Node) -> Result<Axis, Mistake> {
+    let key: Key = key.parse().map_err(|cause| node.mistake_in_key(cause))?;
+    // A list of ids is one prompt, and only a list of lists is several.
+    let one_prompt = key.is("tokens") && !node.items().iter().any(Node::is_list);
+    let items = if one_prompt { vec![node.clone()] } else { node.items() };
+    if items.is_empty() {
+        return Err(node.mistake(format!("`{key}` has no values to sweep")));
+    }
+    items.iter().map(|item| assignment(&key, item)).collect()
+}
+
+fn assignment(key: &Key, node: &Node) -> Result<Assignment, Mistake> {
+    let text = match key {
+        _ if key.is("tokens") => node.items().iter().map(Node::scalar).collect::<Result<Vec<_>, _>>()?.join(" "),
+        Key::Setting(setting) if setting.shape == Shape::Text => node.text()?.into(),
+        _ => node.scalar()?,
+    };
+    Assignment::new(key.clone(), &text, Some(node.place.clone()))
+}
+
+pub fn providers(node: &Node, valid: &[&str]) -> Result<Names, Mistake> {
+    let name = |item: &Node| {
+        let name = provider_name(&item.scalar()?);
+        let takes_one = valid.iter().any(|valid| Names(vec![name.clone()]).take(valid));
+        if takes_one { Ok(name) } else { Err(item.mistake(unknown("provider", &name, valid.iter().copied()))) }
+    };
+    node.items().iter().map(name).collect::<Result<_, _>>().map(Names)
+}
+
+/// One condition, or a list of which any may hold.
+pub fn conditions(node: &Node) -> Result<Vec<Condition>, Mistake> {
+    let condition = |node: &Node| {
+        let mut condition = Condition::default();
+        for (name, values) in node.entries()? {
+            if !Condition::names().any(|valid| valid == name) {
+                return Err(values.mistake_in_key(unknown("setting", &name, Condition::names())));
+            }
+            if values.items().is_empty() {
+                return Err(values.mistake(format!("`{name}` needs a value")));
+            }
+            for value in values.items() {
+                condition.allow(&name, &value.scalar()?).map_err(|cause| value.mistake(cause))?;
+            }
+        }
+        Ok(condition)
+    };
+    node.items().iter().filter(|item| !item.is_null()).map(condition).collect()
+}

@@ -1,0 +1,106 @@
+//! Failures that are expected, each described narrowly enough that another fault still shows.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::str::FromStr;
+
+use semver::VersionReq;
+
+use super::Names;
+use super::file::{conditions, providers};
+use super::yaml::{Document, Mistake, Node};
+use crate::terms::{Condition, DeviceKind, FailureKind, ProviderInfo, Settings, unknown};
+
+const KEYS: [&str; 9] = ["reason", "provider", "versions", "device", "case", "settings", "kind", "error", "message"];
+
+#[derive(Debug)]
+pub struct KnownFailure {
+    pub reason: String,
+    pub kind: FailureKind,
+    /// For a mismatch, the range of the worst row's error.
+    pub error: Option<RangeInclusive<f32>>,
+    /// Part of the failure's message.
+    pub message: String,
+    providers: Names,
+    versions: VersionReq,
+    /// A kind of device, or part of its name.
+    device: Option<String>,
+    cases: Names,
+    settings: Vec<Condition>,
+}
+
+impl KnownFailure {
+    pub fn read_file(path: &Path, provider_names: &[&str]) -> anyhow::Result<Vec<Self>> {
+        let document = Document::read(path)?;
+        let items = document.root().items();
+        let known = items
+            .iter()
+            .filter(|item| !item.is_null())
+            .filter_map(|item| document.keep(Self::read(item, provider_names)))
+            .collect();
+        document.check()?;
+        Ok(known)
+    }
+
+    fn read(node: &Node, provider_names: &[&str]) -> Result<Self, Mistake> {
+        let entries = node.entries()?;
+        if let Some((key, value)) = entries.iter().find(|(key, _)| !KEYS.contains(&&**key)) {
+            return Err(value.mistake_in_key(unknown("key", key, KEYS)));
+        }
+        let optional = |name: &str| entries.iter().find(|(key, _)| key == name).map(|(_, value)| value);
+        let required =
+            |name: &str| optional(name).ok_or_else(|| node.mistake(format!("a known failure needs `{name}`")));
+        let kind = required("kind")?;
+        let known = Self {
+            reason: required("reason")?.text()?.trim().into(),
+            providers: providers(required("provider")?, provider_names)?,
+            kind: kind.scalar()?.parse().map_err(|cause| kind.mistake(cause))?,
+            error: optional("error").map(error_range).transpose()?,
+            message: optional("message").map_or(Ok(String::new()), Node::scalar)?,
+            versions: optional("versions").map_or(Ok(VersionReq::STAR), versions)?,
+            device: optional("device").map(Node::scalar).transpose()?,
+            cases: Names(
+                optional("case")
+                    .iter()
+                    .flat_map(|names| names.items())
+                    .map(|name| name.scalar())
+                    .collect::<Result<_, _>>()?,
+            ),
+            settings: optional("settings").map_or(Ok(Vec::new()), conditions)?,
+        };
+        if known.kind == FailureKind::Mismatch && known.error.is_none() {
+            return Err(
+                kind.mistake("a known mismatch needs `error: [LEAST, MOST]`, so that it cannot swallow a second fault")
+            );
+        }
+        Ok(known)
+    }
+
+    /// Whether the entry speaks of this trial, whatever became of it.
+    pub fn applies(&self, case: &str, provider: &ProviderInfo, settings: &Settings) -> bool {
+        let on_device = |wanted: &String| match DeviceKind::from_str(wanted) {
+            Ok(kind) => provider.device.kind == kind,
+            Err(_) => provider.device.name.to_lowercase().contains(&wanted.to_lowercase()),
+        };
+        self.providers.take(&provider.name)
+            && provider.is_in(&self.versions)
+            && self.device.as_ref().is_none_or(on_device)
+            && self.cases.take(case)
+            && (self.settings.is_empty() || self.settings.iter().any(|condition| condition.holds(settings)))
+    }
+}
+
+fn error_range(node: &Node) -> Result<RangeInclusive<f32>, Mistake> {
+    let bounds: Option<Vec<f32>> = node.items().iter().map(|bound| bound.scalar().ok()?.parse().ok()).collect();
+    match bounds.as_deref() {
+        Some(&[least, most]) if 0.0 < least && least <= most && most.is_finite() => Ok(least..=most),
+        _ => Err(node.mistake("expected the least and the most error of the worst row, as in `[0.01, 0.5]`")),
+    }
+}
+
+/// A bare version means that version, not Cargo's "or any later one".
+fn versions(node: &Node) -> Result<VersionReq, Mistake> {
+    let text = node.text()?.trim();
+    let exact = if text.starts_with(|c: char| c.is_ascii_digit()) { "=" } else { "" };
+    format!("{exact}{text}").parse().map_err(|_| node.mistake(r#"expected a range of versions, as in ">=1.20, <1.24""#))
+}

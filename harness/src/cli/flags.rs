@@ -1,0 +1,95 @@
+//! Flags that several commands share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+
+use crate::case::{Catalog, Override, Request};
+use crate::provider::Network;
+use crate::run::provider_names;
+use crate::terms::ProviderSpec;
+
+#[derive(Args)]
+pub struct CaseFlags {
+    /// Case files, or folders of them [default: ./cases, else the built-in catalog]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Overrides a setting of every case.
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<Override>,
+    /// Sets a provider's option, as in dml.disable_metacommands=true.
+    #[arg(long, value_name = "PROVIDER.KEY=VALUE")]
+    pub option: Vec<Override>,
+    /// Selects the trials whose names hold this text. Repeat it to select more.
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Vec<String>,
+    /// Where snapshots are [default: snapshots/ beside the cases' folder]
+    #[arg(long, value_name = "DIR")]
+    pub snapshots: Option<PathBuf>,
+    /// More known failures, besides those in the cases' own known/.
+    #[arg(long, value_name = "DIR")]
+    pub known: Vec<PathBuf>,
+    /// How many workers run at once [default: one for each core, up to 8]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+impl CaseFlags {
+    pub fn request(&self) -> Request {
+        let overrides = self.set.iter().chain(&self.option).cloned().collect();
+        Request {
+            paths: self.paths.clone(),
+            overrides,
+            snapshots: self.snapshots.clone(),
+            known: self.known.clone(),
+            only: None,
+        }
+    }
+
+    pub fn load(&self) -> Result<Catalog> {
+        Catalog::load(&self.request(), &provider_names())
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.jobs.map_or_else(crate::run::default_jobs, usize::from)
+    }
+}
+
+#[derive(Args)]
+pub struct ProviderFlags {
+    /// [LABEL=]NAME[:DEVICE][@VERSION|@PATH]; repeatable [default: EPDIFF_PROVIDERS, else every available one]
+    #[arg(long, short, value_name = "P")]
+    provider: Vec<String>,
+}
+
+impl ProviderFlags {
+    pub fn named(&self) -> Result<Vec<ProviderSpec>> {
+        if self.provider.is_empty() {
+            return crate::run::specs_from_environment();
+        }
+        // A path may hold a comma, so a list is taken apart only where it has no path.
+        let specs = self
+            .provider
+            .iter()
+            .flat_map(|text| if text.contains(['/', '\\']) { vec![&**text] } else { text.split(',').collect() });
+        specs.map(|spec| spec.parse().map_err(|cause: String| anyhow!(cause))).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct CommonFlags {
+    /// Never fetches a runtime.
+    #[arg(long, env = "EPDIFF_OFFLINE", value_parser = clap::builder::FalseyValueParser::new())]
+    offline: bool,
+    /// Prints the result as JSON.
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl CommonFlags {
+    pub fn network(&self) -> Network {
+        if self.offline { Network::Offline } else { Network::Allowed }
+    }
+}

@@ -1,0 +1,59 @@
+//! Chooses and starts the providers of a run.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::provider::{self, Network, Provider};
+use crate::terms::{ProviderSpec, Unavailable};
+
+pub struct Providers {
+    pub ready: Vec<Arc<Provider>>,
+    pub unavailable: Vec<Unavailable>,
+}
+
+pub fn provider_names() -> Vec<&'static str> {
+    provider::rows().map(|row| row.name).collect()
+}
+
+/// What a run considers when it names no provider: the starters and whatever is installed.
+pub fn default_specs() -> Vec<ProviderSpec> {
+    let specs = provider::rows().map(|row| (row, ProviderSpec::pinned(row.name)));
+    specs.filter(|(row, spec)| row.starter || provider::is_installed(spec)).map(|(_, spec)| spec).collect()
+}
+
+impl Providers {
+    /// A provider that was named must start. One that was not is left out, with the reason.
+    pub fn start(named: &[ProviderSpec], network: Network) -> Result<Self> {
+        let mut providers = Self { ready: Vec::new(), unavailable: Vec::new() };
+        for (index, spec) in named.iter().enumerate() {
+            if let Some(earlier) = named[..index].iter().find(|earlier| earlier.label == spec.label) {
+                ensure!(earlier == spec, "two providers are labelled `{}`", spec.label);
+                continue;
+            }
+            providers
+                .ready
+                .push(Arc::new(Provider::start(spec, network).with_context(|| format!("{} cannot run", spec.label))?));
+        }
+        for spec in if named.is_empty() { default_specs() } else { Vec::new() } {
+            match Provider::start(&spec, network) {
+                Ok(provider) => providers.ready.push(Arc::new(provider)),
+                Err(error) => {
+                    providers.unavailable.push(Unavailable { provider: spec.label, reason: format!("{error:#}") })
+                }
+            }
+        }
+        let reasons =
+            providers.unavailable.iter().map(|missing| format!("\n  {}: {}", missing.provider, missing.reason));
+        ensure!(!providers.ready.is_empty(), "no provider can run{}", reasons.collect::<String>());
+        Ok(providers)
+    }
+}
+
+/// `EPDIFF_PROVIDERS`: specs with commas between them, or spaces where none has a path.
+pub fn specs_from_environment() -> Result<Vec<ProviderSpec>> {
+    let list = std::env::var("EPDIFF_PROVIDERS").unwrap_or_default();
+    let has_path = list.contains(['/', '\\']);
+    let specs = list.split(|c: char| c == ',' || c.is_whitespace() && !has_path).filter(|spec| !spec.trim().is_empty());
+    specs.map(|spec| spec.parse().map_err(|cause| anyhow::anyhow!("EPDIFF_PROVIDERS: {cause}"))).collect()
+}

@@ -1,0 +1,225 @@
+//! Computes references on the CPU at its most exact, and audits a fixture's against the f64 pass.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use indexmap::IndexMap;
+
+use super::format::Stream;
+use super::noise::Draft;
+use super::{Expected, Snapshot, Want};
+use crate::case::{Case, Variant};
+use crate::digest::{Arithmetic, Top};
+use crate::model::{Identity, Recipe, Rounding};
+use crate::provider::{Branch, Job, Network, Pass, Provider, Sequence, Worker, observe_exactly};
+use crate::terms::*;
+
+/// A reference is slow for a large model, but should not hang for ever.
+const TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+
+/// What each of a variant's sequences needs of the snapshot.
+pub fn wants(case: &Case, variant: &Variant) -> Result<Vec<Want>> {
+    let (model, s) = (case.model.identity(&variant.settings)?, &variant.settings);
+    Ok(variant
+        .prompts()
+        .into_iter()
+        .map(|prompt| Want { model: model.clone(), prompt, decode: s.decode, hidden: s.embeddings })
+        .collect())
+}
+
+/// Holds the reference providers, which start when they are first needed.
+pub struct Recorder {
+    network: Network,
+    workers: HashMap<&'static str, (ProviderInfo, Worker)>,
+}
+
+impl Recorder {
+    pub fn new(network: Network) -> Self {
+        Self { network, workers: HashMap::new() }
+    }
+
+    /// `old` with whatever these variants lack. What it has is kept as it is, if the CPU still
+    /// agrees with it. With `prune`, everything else is dropped.
+    pub fn record(&mut self, case: &Case, variants: &[&Variant], old: &Snapshot, prune: bool) -> Result<Snapshot> {
+        let mut models = IndexMap::<Identity, (Vec<&Variant>, Vec<Want>)>::new();
+        for variant in variants {
+            for want in wants(case, variant)? {
+                let (users, wants) = models.entry(want.model.clone()).or_default();
+                users.push(variant);
+                match wants.iter_mut().find(|other| other.prompt == want.prompt) {
+                    Some(other) => {
+                        (other.decode, other.hidden) = (other.decode.max(want.decode), other.hidden || want.hidden)
+                    }
+                    None => wants.push(want),
+                }
+            }
+        }
+        let name = case.model.reference_provider();
+        let (info, mut worker) = match self.workers.remove(name) {
+            Some(started) => started,
+            None => {
+                let provider = Provider::start(&ProviderSpec::pinned(name), self.network)
+                    .with_context(|| format!("the reference needs {name}"))?;
+                (provider.info.clone(), provider.worker()?)
+            }
+        };
+        let (mut new, mut used) = (old.clone(), BTreeSet::new());
+        for (variants, wants) in models.values() {
+            let settings = Settings {
+                embeddings: wants.iter().any(|want| want.hidden),
+                ..case.model.reference_settings(&variants[0].settings)
+            };
+            let mut reference = Reference { case, variants, settings, info: &info, worker: &mut worker };
+            reference
+                .update(&mut new, wants)
+                .with_context(|| format!("cannot record {}::{}", case.name, variants[0].label))?;
+            used.extend(wants.iter().filter_map(|want| new.find(want)));
+        }
+        self.workers.insert(name, (info, worker));
+        for (index, stream) in new.streams.iter_mut().enumerate().filter(|_| prune) {
+            let mut runs = 0..;
+            stream.continuations.retain(|_| runs.next().is_some_and(|run| used.contains(&(index, run))));
+        }
+        new.streams.retain(|stream| !stream.continuations.is_empty());
+        Ok(new)
+    }
+}
+
+/// The reference for one logical model.
+struct Reference<'a> {
+    case: &'a Case,
+    variants: &'a [&'a Variant],
+    settings: Settings,
+    info: &'a ProviderInfo,
+    worker: &'a mut Worker,
+}
+
+impl Reference<'_> {
+    fn update(&mut self, snapshot: &mut Snapshot, wants: &[Want]) -> Result<()> {
+        let mut lacking = Vec::new();
+        for want in wants {
+            if let Some((stream, run)) = snapshot.find(want) {
+                if self.still_holds(want, &snapshot.streams[stream], run)? {
+                    continue;
+                }
+                snapshot.streams[stream].continuations.remove(run);
+            }
+            lacking.push(want);
+        }
+        lacking.sort_by_key(|want| std::cmp::Reverse(want.prompt.len()));
+
+        let mut drafts: Vec<Draft> = Vec::new();
+        for want in lacking {
+            let pass = self.on_cpu(&self.job(want, None))?.swap_remove(0);
+            ensure!(
+                pass.logits.iter().chain(pass.hidden.iter()).all(|row| row.sketch.is_finite()),
+                "the reference itself holds a NaN or an infinity"
+            );
+            match drafts.iter_mut().find(|draft| draft.takes(want, &pass)) {
+                Some(draft) => draft.members.push((want.clone(), pass)),
+                None => drafts.push(Draft { members: vec![(want.clone(), pass)], simulations: Vec::new() }),
+            }
+        }
+        for rounding in
+            Rounding::FLOAT.into_iter().chain(Rounding::INT8.into_iter().filter(|_| self.case.model.is_quantized()))
+        {
+            for draft in &mut drafts {
+                let passes = self.simulate(draft, rounding)?;
+                draft.simulations.push((rounding, passes));
+            }
+        }
+        for draft in &drafts {
+            snapshot.streams.push(self.audited(draft)?);
+        }
+        Ok(())
+    }
+
+    fn job(&self, want: &Want, forced: Option<Vec<u32>>) -> Job {
+        let settings = Settings { prompt_length: want.prompt.len(), decode: want.decode, ..self.settings.clone() };
+        let sequences = vec![Sequence { prompt: want.prompt.clone(), forced }];
+        Job {
+            recipe: Recipe::new(self.case.model.basis(), &settings),
+            settings,
+            options: Vec::new(),
+            sequences,
+            branches: Vec::new(),
+            reference: true,
+        }
+    }
+
+    fn on_cpu(&mut self, job: &Job) -> Result<Vec<Pass>> {
+        let outcome = self.worker.run(job, TIMEOUT)?;
+        Ok(outcome.map_err(|failure| anyhow!("{} {} failed with {failure}", self.info.name, self.info.version))?.passes)
+    }
+
+    fn in_f64(&self, family: Family, want: &Want, forced: Vec<u32>) -> Result<Pass> {
+        Ok(observe_exactly(family, &self.job(want, Some(forced)))?.passes.swap_remove(0))
+    }
+
+    /// The longest prompt once, then back along it for each other prompt's continuation.
+    fn simulate(&mut self, draft: &Draft, rounding: Rounding) -> Result<Vec<Pass>> {
+        let (longest, pass) = &draft.members[0];
+        let mut job = self.job(longest, Some(chosen(pass)));
+        job.recipe.rounding = Some(rounding);
+        job.branches.extend(
+            draft.members[1..].iter().map(|(want, pass)| Branch { length: want.prompt.len(), forced: chosen(pass) }),
+        );
+        self.on_cpu(&job)
+    }
+
+    /// How far outside the f32 budget `pass` is, if it is.
+    fn disagreement(&self, expected: &Expected, pass: &Pass) -> Result<Option<Measurement>> {
+        let measurements = expected.measure(pass, 0, &self.settings, Arithmetic::EXACT)?;
+        Ok(measurements.into_iter().find(|measurement| measurement.load > 1.0))
+    }
+
+    fn still_holds(&mut self, want: &Want, stream: &Stream, run: usize) -> Result<bool> {
+        let expected = stream.expected(run, want.decode);
+        let pass = match self.case.model.family().filter(|_| stream.source == F64) {
+            Some(family) => self.in_f64(family, want, expected.forced.clone())?,
+            None => self.on_cpu(&self.job(want, Some(expected.forced.clone())))?.swap_remove(0),
+        };
+        Ok(self.disagreement(&expected, &pass).is_ok_and(|disagreement| disagreement.is_none()))
+    }
+
+    fn audited(&self, draft: &Draft) -> Result<Stream> {
+        let text_of = |tokens: &[u32]| self.case.text_of(&self.settings, tokens);
+        let passes: Vec<&Pass> = draft.members.iter().map(|(_, pass)| pass).collect();
+        let stream = draft.finish(&passes, &format!("{} {}", self.info.name, self.info.version), text_of)?;
+        let Some(family) = self.case.model.family() else { return Ok(stream) };
+
+        let exact = draft
+            .members
+            .iter()
+            .map(|(want, pass)| self.in_f64(family, want, chosen(pass)))
+            .collect::<Result<Vec<_>>>()?;
+        for (run, ((want, _), pass)) in draft.members.iter().zip(&exact).enumerate() {
+            let Some(off) = self.disagreement(&stream.expected(run, want.decode), pass)? else { continue };
+            let mismatches = self.case.known.iter().filter(|known| known.kind == FailureKind::Mismatch);
+            let excused = mismatches.into_iter().any(|known| {
+                self.variants.iter().any(|variant| known.applies(&self.case.name, self.info, &variant.settings))
+            });
+            ensure!(
+                excused,
+                "{} is {:.1e} away from the f64 pass in the {} of {} tokens, where the budget is {:.1e}. If the fault is the CPU's, \
+                 list it as a known failure of `cpu`, and the f64 result will be stored",
+                stream.source,
+                off.worst_error,
+                off.output,
+                want.prompt.len(),
+                off.budget,
+            );
+            return draft.finish(&exact.iter().collect::<Vec<_>>(), F64, text_of);
+        }
+        Ok(stream)
+    }
+}
+
+/// The `source` of rows that the CPU got wrong.
+const F64: &str = "f64 pass";
+
+/// The tokens that a greedy pass fed itself.
+fn chosen(pass: &Pass) -> Vec<u32> {
+    pass.tops.iter().map(Top::best).take(pass.tops.len().saturating_sub(1)).collect()
+}

@@ -1,0 +1,114 @@
+//! Contract first, then who ran, then the numbers, then the text.
+
+use crate::digest::{self, Arithmetic, Top};
+use crate::provider::{Observation, Outcome, Pass, Refusal};
+use crate::snapshot::Expected;
+use crate::terms::*;
+
+/// A pass that rules out no smaller error than this says nothing.
+const INCONCLUSIVE: f32 = 0.3;
+/// Two logits may each be off by several times the row's RMS error, in opposite directions.
+const TOKEN_GAP: f32 = 12.0;
+
+/// Everything that an outcome is held to.
+pub struct Standard<'a> {
+    pub settings: &'a Settings,
+    /// One for each sequence.
+    pub expected: &'a [Expected],
+    pub arithmetic: Arithmetic,
+    pub refusals: &'a [&'a Refusal],
+    pub text_of: &'a dyn Fn(&[u32]) -> String,
+}
+
+pub fn judge(outcome: &Outcome, standard: &Standard) -> Verdict {
+    let observation = match outcome {
+        Ok(observation) => observation,
+        Err(failure) => {
+            let declared = standard
+                .refusals
+                .iter()
+                .find(|refusal| failure.kind == FailureKind::Error && failure.message.contains(refusal.message));
+            return declared
+                .map_or_else(|| Verdict::failed(failure.clone()), |refusal| Verdict::skipped(refusal.reason));
+        }
+    };
+    let mut verdict = Verdict::new(Status::Pass);
+    (verdict.class, verdict.placement) = (Some(standard.arithmetic.to_string()), Some(observation.placement.clone()));
+    if let Err(failure) = examine(observation, standard, &mut verdict) {
+        return Verdict { status: Status::Fail, failure: Some(failure), ..verdict };
+    }
+    verdict.rules_out = verdict.measurements.iter().map(digest::rules_out).reduce(f32::min);
+    match verdict.rules_out {
+        Some(error) if error <= INCONCLUSIVE => verdict,
+        Some(error) => Verdict {
+            status: Status::Skipped,
+            reason: Some(format!("inconclusive: rounding alone could hide an error of {error:.1}")),
+            ..verdict
+        },
+        None => Verdict::failed(Failure::new(FailureKind::MissingOutput, "nothing came back to compare")),
+    }
+}
+
+/// Measures everything before it fails, so that the report is whole.
+fn examine(observation: &Observation, standard: &Standard, verdict: &mut Verdict) -> Result<(), Failure> {
+    if observation.passes.len() != standard.expected.len() {
+        return Err(Failure::new(
+            FailureKind::MissingOutput,
+            format!("{} sequences came back, not {}", observation.passes.len(), standard.expected.len()),
+        ));
+    }
+    let sequences = || standard.expected.iter().zip(&observation.passes);
+    for (index, (expected, pass)) in sequences().enumerate() {
+        verdict.measurements.extend(expected.measure(pass, index, standard.settings, standard.arithmetic)?);
+        verdict.texts.extend((!pass.tops.is_empty()).then(|| texts(expected, pass, standard)));
+    }
+    if observation.placement.fell_back() {
+        return Err(Failure::new(
+            FailureKind::Fallback,
+            format!("the CPU ran all of the work: {}", observation.placement.heavy_on_cpu().join(", ")),
+        ));
+    }
+    if let Some(first) = verdict.measurements.iter().find(|measurement| measurement.load > 1.0) {
+        return Err(Failure::new(FailureKind::Mismatch, describe(first, standard.expected.len() > 1)));
+    }
+    sequences().try_for_each(|(expected, pass)| check_tokens(expected, pass, standard.arithmetic))
+}
+
+fn describe(measurement: &Measurement, in_batch: bool) -> String {
+    let Measurement { output, phase, sequence, worst_error, median_error, budget, first_bad_position, .. } =
+        measurement;
+    let whose = if in_batch { format!(" of sequence {sequence}") } else { String::new() };
+    let from = first_bad_position.map(|position| format!(" from position {position}")).unwrap_or_default();
+    format!(
+        "{phase} {output}{whose} differ{from}: worst error {worst_error:.1e}, median {median_error:.1e}, budget {budget:.1e}"
+    )
+}
+
+fn texts(expected: &Expected, pass: &Pass, standard: &Standard) -> Texts {
+    let [expected_tokens, observed_tokens] =
+        [&expected.tops, &pass.tops.0].map(|tops| tops.iter().map(Top::best).collect::<Vec<_>>());
+    Texts {
+        expected: (standard.text_of)(&expected_tokens),
+        observed: (standard.text_of)(&observed_tokens),
+        expected_tokens,
+        observed_tokens,
+    }
+}
+
+/// Another token may win only where the reference has the two closer than rounding can tell.
+fn check_tokens(expected: &Expected, pass: &Pass, arithmetic: Arithmetic) -> Result<(), Failure> {
+    for (position, (reference, observed)) in
+        (expected.prompt_length - 1..).zip(expected.tops.iter().zip(pass.tops.iter()))
+    {
+        let row = &expected.logits[position];
+        let (gap, allowed) = (reference.gap_to(observed.best()), TOKEN_GAP * arithmetic.budget(row) * row.spread);
+        if gap > allowed {
+            let (chosen, best) = (observed.best(), reference.best());
+            let message = format!(
+                "after position {position} it chose token {chosen}, which the reference puts {gap:.1e} behind {best}; rounding explains {allowed:.1e}"
+            );
+            return Err(Failure::new(FailureKind::Text, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! A throw-away project folder to run `epdiff` in.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Project(TempDir);
+
+/// A file of the checkout.
+pub fn checkout(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A project with one recorded case, `cases/t.yaml`.
+    pub fn recorded(case: &str) -> Self {
+        let project = Self::new();
+        project.write("cases/t.yaml", case).epdiff(&["record"]).exits(0);
+        project
+    }
+
+    /// A project with one of the catalog's cases and its snapshot, but no known failures.
+    pub fn with_catalog_case(name: &str) -> Self {
+        let project = Self::new();
+        for path in [format!("cases/{name}.yaml"), format!("snapshots/{name}.json")] {
+            project.write(&path, std::fs::read(checkout(&path)).unwrap());
+        }
+        project
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        std::fs::write(self.path(path), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_epdiff"));
+        command.args(arguments).current_dir(self.0.path()).env_remove("EPDIFF_PROVIDERS");
+        command
+    }
+
+    pub fn epdiff(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(arguments))
+    }
+
+    /// `epdiff run --json` with these arguments.
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.epdiff(&[&["run", "--json"], arguments].concat())
+    }
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{:.4000}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON:\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    /// A line for each trial: its name, then its failure's kind if it is `fail`, else its status.
+    pub fn outcomes(&self) -> Vec<String> {
+        let line = |trial: &Value| {
+            let outcome = if trial["status"] == "fail" { &trial["failure"]["kind"] } else { &trial["status"] };
+            format!("{} {}", trial["name"].as_str().unwrap(), outcome.as_str().unwrap())
+        };
+        self.json()["trials"].as_array().unwrap().iter().map(line).collect()
+    }
+}
