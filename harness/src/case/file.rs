@@ -56,6 +56,9 @@ impl CaseFile {
             "description" => drop(node.scalar()?),
             "model" => self.model = Some(model(node, document.path.parent().unwrap_or(Path::new("")))?),
             "providers" => self.providers = providers(node, provider_names)?,
+            "slow_on_software" if matches!(node.scalar().as_deref(), Ok("true" | "false")) => {
+                self.slow_on_software.extend((node.scalar()? == "true").then(Condition::default));
+            }
             "slow_on_software" => self.slow_on_software = conditions(node)?,
             "sample" => self.matrix.sample = sample(node)?,
             "exclude" => self.matrix.exclude.extend(conditions(node)?),

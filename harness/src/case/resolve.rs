@@ -148,12 +148,15 @@ impl<'a> Given<'a> {
     }
 }
 
+/// A prompt's setting, its value, and the size of the vocabulary.
+type PromptKey = (&'static str, String, usize);
+
 pub struct Resolver<'a> {
     model: &'a Model,
     /// Prompt files are relative to this.
     folder: &'a Path,
-    /// By the source's name and text and the vocabulary's size, so that a matrix tokenises once.
-    prompts: RefCell<HashMap<(&'static str, String, usize), Arc<[u32]>>>,
+    /// So that a matrix tokenises once.
+    prompts: RefCell<HashMap<PromptKey, Arc<[u32]>>>,
 }
 
 impl<'a> Resolver<'a> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Job, Observation, Pass};
+use super::{Detail, Job, Observation, Pass};
 use crate::digest::{Row, Sketch, Top, spread};
 use crate::terms::*;
 
@@ -125,6 +125,9 @@ impl<'a> Track<'a> {
     fn receive(&mut self, output: Output, values: &[f32]) {
         let position = self.fed.end - self.expected(output) + self.received[output as usize];
         self.received[output as usize] += 1;
+        if self.job.detail == Detail::Values {
+            self.pass.values[output as usize].0.extend_from_slice(values);
+        }
         if output == Output::Logits {
             self.pass.logits_width = values.len();
             self.pass.logits.0.push(self.row(values, position));
@@ -138,7 +141,7 @@ impl<'a> Track<'a> {
             return self.pool(values);
         }
         self.pass.hidden.0.push(self.row(values, position));
-        if self.job.reference {
+        if self.job.detail == Detail::Reference {
             self.embeddings.extend_from_slice(values);
         }
     }
@@ -168,7 +171,7 @@ impl<'a> Track<'a> {
     }
 
     fn row(&self, values: &[f32], position: usize) -> Row {
-        let spread = if self.job.reference { spread(values) } else { 0.0 };
+        let spread = if self.job.detail == Detail::Reference { spread(values) } else { 0.0 };
         Row { position: position as u32, spread, sketch: Sketch::of(values, position) }
     }
 

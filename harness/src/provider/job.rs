@@ -19,8 +19,16 @@ pub struct Job {
     pub sequences: Vec<Sequence>,
     /// Shorter prefixes of the only sequence to decode from afterwards, longest first.
     pub branches: Vec<Branch>,
-    /// Also measures each row's spread and the mean embedding, which only a reference needs.
-    pub reference: bool,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    Digests,
+    /// Also each row's spread, and the mean embedding.
+    Reference,
+    /// Also every value, to score other rules than epdiff's on the same data.
+    Values,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,4 +77,6 @@ pub struct Pass {
     pub mean: Packed<Row>,
     /// Of the prompt's last row and of each decoded row.
     pub tops: Packed<Top>,
+    /// Every row of logits and of embeddings, if the job asks for them.
+    pub values: [Packed<f32>; 2],
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::adapter::Launch;
 use super::install::Package;
+use super::protocol::Hello;
 use super::{Row, Worker, row, vulkan};
 use crate::files::{self, MIB};
 use crate::terms::{Library, Origin, ProviderInfo, ProviderSpec};
@@ -54,11 +55,18 @@ impl Provider {
         let mut last_error = anyhow!("there is no way to start it");
         for launch in row.adapter.launches(spec)? {
             match Worker::start(&launch) {
-                Ok((worker, mut info, libraries)) => {
+                Ok((worker, Hello { version, device, libraries })) => {
+                    let mut info = ProviderInfo {
+                        label: spec.label.clone(),
+                        name: spec.name.clone(),
+                        version,
+                        device,
+                        libraries: Vec::new(),
+                    };
                     for (path, version) in libraries {
                         info.libraries.push(Library { sha256: files::sha256_of_file(&path)?, path, version });
                     }
-                    info.label.clone_from(&spec.label);
+
                     return Ok(Self { row, info, launch, spare: Mutex::new(Some(worker)) });
                 }
                 Err(error) => last_error = error,
@@ -90,7 +98,7 @@ impl Provider {
         if let Some(worker) = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take() {
             return Ok(worker);
         }
-        let (worker, info, _) =
+        let (worker, info) =
             Worker::start(&self.launch).with_context(|| format!("{} no longer starts", self.info.label))?;
         if (&info.version, &info.device) != (&self.info.version, &self.info.device) {
             std::fs::remove_dir_all(files::cache("probes")?)?;

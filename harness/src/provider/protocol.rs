@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adapter::Launch;
 use super::{Job, Observation};
-use crate::terms::{Failure, ProviderInfo};
+use crate::terms::{Device, Failure};
 
 /// The first argument of a worker. Its scratch folder follows.
 pub const WORKER_FLAG: &str = "--epdiff-worker";
@@ -23,12 +23,19 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// The libraries are hashed by the main process, which does that once for all workers.
-    Ready(ProviderInfo, Vec<(PathBuf, String)>),
+    Ready(Hello),
     Observed(Observation),
     Failed(Failure),
     /// The fault is not the provider's.
     Unprepared(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub version: String,
+    pub device: Device,
+    /// Each with its version. The main process hashes them, once for all workers.
+    pub libraries: Vec<(PathBuf, String)>,
 }
 
 /// Marks an error in making a model, which is epdiff's or the user's and so no trial's failure.

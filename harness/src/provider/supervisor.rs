@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,10 +12,10 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::adapter::Launch;
-use super::protocol::{MARK, Reply, Request, WORKER_FLAG};
+use super::protocol::{Hello, MARK, Reply, Request, WORKER_FLAG};
 use super::{Job, Observation};
 use crate::files;
-use crate::terms::{Failure, FailureKind, ProviderInfo};
+use crate::terms::{Failure, FailureKind};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const LOG_TAIL: usize = 4000;
@@ -33,7 +33,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub(super) fn start(launch: &Launch) -> Result<(Self, ProviderInfo, Vec<(PathBuf, String)>)> {
+    pub(super) fn start(launch: &Launch) -> Result<(Self, Hello)> {
         let scratch = tempfile::tempdir_in(files::cache("scratch")?)?;
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(WORKER_FLAG).arg(scratch.path()).envs(launch.environment.iter().cloned());
@@ -56,7 +56,7 @@ impl Worker {
         log.clone().drain(stderr, None);
         let mut worker = Self { child, requests, replies, log, ended: None, _scratch: scratch };
         match worker.ask(&Request::Start(launch.clone()), START_TIMEOUT)? {
-            Reply::Ready(info, libraries) => Ok((worker, info, libraries)),
+            Reply::Ready(hello) => Ok((worker, hello)),
             Reply::Failed(Failure { message, .. }) | Reply::Unprepared(message) => bail!(message),
             Reply::Observed(_) => bail!("the worker answered out of turn"),
         }

@@ -10,9 +10,9 @@ use tempfile::TempDir;
 
 use super::adapter::Runtime;
 use super::decode::{Decoder, drive};
-use super::protocol::{MARK, Reply, Request, Unprepared, WORKER_FLAG};
+use super::protocol::{Hello, MARK, Reply, Request, Unprepared, WORKER_FLAG};
 use super::{Job, Observation, row};
-use crate::terms::{Failure, FailureKind, ProviderInfo};
+use crate::terms::{Failure, FailureKind};
 
 /// Serves and never returns if this process was started as a worker. Every entry point calls it first.
 pub fn serve_if_asked() {
@@ -68,13 +68,11 @@ impl State {
             Request::Start(launch) => {
                 let started = row(&launch.name)?.adapter.start(&launch, &self.scratch)?;
                 self.runtime = Some(started.runtime);
-                let info = ProviderInfo {
-                    name: launch.name,
+                Ok(Reply::Ready(Hello {
                     version: started.version,
                     device: started.device,
-                    ..ProviderInfo::default()
-                };
-                Ok(Reply::Ready(info, started.libraries))
+                    libraries: started.libraries,
+                }))
             }
             Request::Run(mut job) => {
                 intercept(&mut job, &self.scratch)?;

@@ -6,7 +6,7 @@ use super::invariant::run_twin;
 use super::pool::Pool;
 use super::{References, Trial};
 use crate::files;
-use crate::provider::{Job, Sequence, Worker};
+use crate::provider::{Detail, Job, Outcome, Sequence, Worker};
 use crate::snapshot::Expected;
 use crate::terms::*;
 use crate::verdict::{Standard, apply_known, judge};
@@ -41,17 +41,8 @@ impl Executor {
     }
 
     fn run_twice_if_failing(&self, trial: &Trial) -> Result<Attempt> {
-        let (variant, provider) = (trial.variant(), &*trial.provider);
-        let expected = self.references.expected(trial)?;
-        let sequence = |(prompt, expected): (_, &Expected)| Sequence { prompt, forced: Some(expected.forced.clone()) };
-        let job = Job {
-            recipe: trial.recipe(),
-            settings: variant.settings.clone(),
-            options: variant.options_for(&provider.info.name),
-            sequences: variant.prompts().into_iter().zip(&expected).map(sequence).collect(),
-            branches: Vec::new(),
-            reference: false,
-        };
+        let (provider, expected) = (&*trial.provider, self.references.expected(trial)?);
+        let job = trial.job(&expected);
         // Through files, since nextest gives each trial a process of its own.
         let device = &provider.info.device;
         let _device = (device.kind == DeviceKind::Hardware).then(|| files::lock(&device.name)).transpose()?;
@@ -70,7 +61,7 @@ impl Executor {
             let second = self::attempt(trial, &job, &expected, &mut worker)?.verdict;
             if second.kind() != attempt.verdict.kind() {
                 attempt.verdict.failure = attempt.verdict.failure.map(|first| unstable(&first, &second));
-                attempt.verdict = apply_known(attempt.verdict, &listed(trial));
+                attempt.verdict = trial.with_known(attempt.verdict);
                 return Ok(attempt);
             }
         }
@@ -82,31 +73,49 @@ impl Executor {
     }
 }
 
-fn listed(trial: &Trial) -> Vec<&crate::case::KnownFailure> {
-    let known = trial.case.known.iter().map(|known| &**known);
-    known.filter(|known| known.applies(&trial.case.name, &trial.provider.info, &trial.variant().settings)).collect()
+impl Trial {
+    pub fn job(&self, expected: &[Expected]) -> Job {
+        let variant = self.variant();
+        let sequence = |(prompt, expected): (_, &Expected)| Sequence { prompt, forced: Some(expected.forced.clone()) };
+        Job {
+            recipe: self.recipe(),
+            settings: variant.settings.clone(),
+            options: variant.options_for(&self.provider.info.name),
+            sequences: variant.prompts().into_iter().zip(expected).map(sequence).collect(),
+            branches: Vec::new(),
+            detail: Detail::Digests,
+        }
+    }
+
+    pub fn judge(&self, outcome: &Outcome, expected: &[Expected]) -> Verdict {
+        let (settings, mut arithmetic) = (&self.variant().settings, self.arithmetic());
+        if settings.invariant != Invariant::None {
+            // Both runs have their own rounding.
+            arithmetic.scale *= std::f32::consts::SQRT_2;
+        }
+        let text_of = |tokens: &[u32]| self.case.text_of(settings, tokens);
+        self.with_known(judge(
+            outcome,
+            &Standard { settings, expected, arithmetic, refusals: &self.refusals(), text_of: &text_of },
+        ))
+    }
+
+    fn with_known(&self, verdict: Verdict) -> Verdict {
+        let known = self.case.known.iter().map(|known| &**known);
+        let listed =
+            known.filter(|known| known.applies(&self.case.name, &self.provider.info, &self.variant().settings));
+        apply_known(verdict, &listed.collect::<Vec<_>>())
+    }
 }
 
 fn attempt(trial: &Trial, job: &Job, expected: &[Expected], worker: &mut Worker) -> Result<Attempt> {
-    let (mut expected, mut arithmetic) = (expected.to_vec(), trial.arithmetic());
+    let mut expected = expected.to_vec();
     let mut observe = || match run_twin(trial, job, worker, &mut expected)? {
         Ok(()) => worker.run(job, trial.timeout()),
         Err(failure) => Ok(Err(failure)),
     };
     let outcome = observe().with_context(|| trial.name.clone())?;
-    if job.settings.invariant != Invariant::None {
-        // Both runs have their own rounding.
-        arithmetic.scale *= std::f32::consts::SQRT_2;
-    }
-    let text_of = |tokens: &[u32]| trial.case.text_of(&job.settings, tokens);
-    let standard = Standard {
-        settings: &job.settings,
-        expected: &expected,
-        arithmetic,
-        refusals: &trial.refusals(),
-        text_of: &text_of,
-    };
-    let verdict = apply_known(judge(&outcome, &standard), &listed(trial));
+    let verdict = trial.judge(&outcome, &expected);
     let log = if verdict.failure.is_some() { worker.log() } else { String::new() };
     Ok(Attempt { verdict, timing: outcome.ok().map(|observation| observation.timing), log })
 }

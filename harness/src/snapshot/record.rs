@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 
 use super::format::Stream;
@@ -12,7 +12,7 @@ use super::{Expected, Snapshot, Want};
 use crate::case::{Case, Variant};
 use crate::digest::{Arithmetic, Top};
 use crate::model::{Identity, Recipe, Rounding};
-use crate::provider::{Branch, Job, Network, Pass, Provider, Sequence, Worker, observe_exactly};
+use crate::provider::{Branch, Detail, Job, Network, Pass, Provider, Sequence, Worker, observe_exactly};
 use crate::terms::*;
 
 /// A reference is slow for a large model, but should not hang for ever.
@@ -31,7 +31,7 @@ pub fn wants(case: &Case, variant: &Variant) -> Result<Vec<Want>> {
 /// Holds the reference providers, which start when they are first needed.
 pub struct Recorder {
     network: Network,
-    workers: HashMap<&'static str, (ProviderInfo, Worker)>,
+    workers: HashMap<&'static str, (Provider, Worker)>,
 }
 
 impl Recorder {
@@ -56,27 +56,28 @@ impl Recorder {
             }
         }
         let name = case.model.reference_provider();
-        let (info, mut worker) = match self.workers.remove(name) {
+        let (provider, mut worker) = match self.workers.remove(name) {
             Some(started) => started,
             None => {
                 let provider = Provider::start(&ProviderSpec::pinned(name), self.network)
                     .with_context(|| format!("the reference needs {name}"))?;
-                (provider.info.clone(), provider.worker()?)
+                let worker = provider.worker()?;
+                (provider, worker)
             }
         };
         let (mut new, mut used) = (old.clone(), BTreeSet::new());
         for (variants, wants) in models.values() {
-            let settings = Settings {
-                embeddings: wants.iter().any(|want| want.hidden),
-                ..case.model.reference_settings(&variants[0].settings)
-            };
-            let mut reference = Reference { case, variants, settings, info: &info, worker: &mut worker };
+            // The context decides no number, so variants that differ in it share a model.
+            let context = variants.iter().map(|variant| variant.settings.context).max().unwrap_or_default();
+            let embeddings = wants.iter().any(|want| want.hidden);
+            let settings = Settings { context, embeddings, ..case.model.reference_settings(&variants[0].settings) };
+            let mut reference = Reference { case, variants, settings, provider: &provider, worker: &mut worker };
             reference
                 .update(&mut new, wants)
                 .with_context(|| format!("cannot record {}::{}", case.name, variants[0].label))?;
             used.extend(wants.iter().filter_map(|want| new.find(want)));
         }
-        self.workers.insert(name, (info, worker));
+        self.workers.insert(name, (provider, worker));
         for (index, stream) in new.streams.iter_mut().enumerate().filter(|_| prune) {
             let mut runs = 0..;
             stream.continuations.retain(|_| runs.next().is_some_and(|run| used.contains(&(index, run))));
@@ -91,7 +92,7 @@ struct Reference<'a> {
     case: &'a Case,
     variants: &'a [&'a Variant],
     settings: Settings,
-    info: &'a ProviderInfo,
+    provider: &'a Provider,
     worker: &'a mut Worker,
 }
 
@@ -109,12 +110,33 @@ impl Reference<'_> {
         }
         lacking.sort_by_key(|want| std::cmp::Reverse(want.prompt.len()));
 
+        let streams = match (self.audited_streams(&lacking), self.case.model.family()) {
+            (Err(error), Some(family)) if error.is::<CpuFault>() => {
+                let mut known = self.case.known.iter();
+                if !known.any(|known| {
+                    self.variants
+                        .iter()
+                        .any(|variant| known.applies(&self.case.name, &self.provider.info, &variant.settings))
+                }) {
+                    bail!(
+                        "{error}\nif the fault is the CPU's, list it as a known failure of `cpu`, and the f64 result will be stored"
+                    );
+                }
+                self.streams_from_f64(family, &lacking)?
+            }
+            (streams, _) => streams?,
+        };
+        snapshot.streams.extend(streams);
+        Ok(())
+    }
+
+    fn drafts(&mut self, wants: &[&Want]) -> Result<Vec<Draft>> {
         let mut drafts: Vec<Draft> = Vec::new();
-        for want in lacking {
+        for &want in wants {
             let pass = self.on_cpu(&self.job(want, None))?.swap_remove(0);
             ensure!(
                 pass.logits.iter().chain(pass.hidden.iter()).all(|row| row.sketch.is_finite()),
-                "the reference itself holds a NaN or an infinity"
+                CpuFault(format!("{} returns a NaN or an infinity", self.source()))
             );
             match drafts.iter_mut().find(|draft| draft.takes(want, &pass)) {
                 Some(draft) => draft.members.push((want.clone(), pass)),
@@ -129,10 +151,7 @@ impl Reference<'_> {
                 draft.simulations.push((rounding, passes));
             }
         }
-        for draft in &drafts {
-            snapshot.streams.push(self.audited(draft)?);
-        }
-        Ok(())
+        Ok(drafts)
     }
 
     fn job(&self, want: &Want, forced: Option<Vec<u32>>) -> Job {
@@ -144,13 +163,16 @@ impl Reference<'_> {
             options: Vec::new(),
             sequences,
             branches: Vec::new(),
-            reference: true,
+            detail: Detail::Reference,
         }
     }
 
     fn on_cpu(&mut self, job: &Job) -> Result<Vec<Pass>> {
         let outcome = self.worker.run(job, TIMEOUT)?;
-        Ok(outcome.map_err(|failure| anyhow!("{} {} failed with {failure}", self.info.name, self.info.version))?.passes)
+        if outcome.is_err() {
+            *self.worker = self.provider.worker()?;
+        }
+        Ok(outcome.map_err(|failure| anyhow!(CpuFault(format!("{} failed with {failure}", self.source()))))?.passes)
     }
 
     fn in_f64(&self, family: Family, want: &Want, forced: Vec<u32>) -> Result<Pass> {
@@ -171,7 +193,9 @@ impl Reference<'_> {
     /// How far outside the f32 budget `pass` is, if it is.
     fn disagreement(&self, expected: &Expected, pass: &Pass) -> Result<Option<Measurement>> {
         let measurements = expected.measure(pass, 0, &self.settings, Arithmetic::EXACT)?;
-        Ok(measurements.into_iter().find(|measurement| measurement.load > 1.0))
+        Ok(measurements
+            .into_iter()
+            .find(|measurement| measurement.load > 1.0 || measurement.worst_error > NEVER_ROUNDING))
     }
 
     fn still_holds(&mut self, want: &Want, stream: &Stream, run: usize) -> Result<bool> {
@@ -183,38 +207,61 @@ impl Reference<'_> {
         Ok(self.disagreement(&expected, &pass).is_ok_and(|disagreement| disagreement.is_none()))
     }
 
-    fn audited(&self, draft: &Draft) -> Result<Stream> {
-        let text_of = |tokens: &[u32]| self.case.text_of(&self.settings, tokens);
-        let passes: Vec<&Pass> = draft.members.iter().map(|(_, pass)| pass).collect();
-        let stream = draft.finish(&passes, &format!("{} {}", self.info.name, self.info.version), text_of)?;
-        let Some(family) = self.case.model.family() else { return Ok(stream) };
-
-        let exact = draft
-            .members
-            .iter()
-            .map(|(want, pass)| self.in_f64(family, want, chosen(pass)))
-            .collect::<Result<Vec<_>>>()?;
-        for (run, ((want, _), pass)) in draft.members.iter().zip(&exact).enumerate() {
-            let Some(off) = self.disagreement(&stream.expected(run, want.decode), pass)? else { continue };
-            let mismatches = self.case.known.iter().filter(|known| known.kind == FailureKind::Mismatch);
-            let excused = mismatches.into_iter().any(|known| {
-                self.variants.iter().any(|variant| known.applies(&self.case.name, self.info, &variant.settings))
-            });
-            ensure!(
-                excused,
-                "{} is {:.1e} away from the f64 pass in the {} of {} tokens, where the budget is {:.1e}. If the fault is the CPU's, \
-                 list it as a known failure of `cpu`, and the f64 result will be stored",
-                stream.source,
-                off.worst_error,
-                off.output,
-                want.prompt.len(),
-                off.budget,
-            );
-            return draft.finish(&exact.iter().collect::<Vec<_>>(), F64, text_of);
+    fn audited_streams(&mut self, wants: &[&Want]) -> Result<Vec<Stream>> {
+        let mut streams = Vec::new();
+        for draft in self.drafts(wants)? {
+            let passes: Vec<&Pass> = draft.members.iter().map(|(_, pass)| pass).collect();
+            let stream = streams
+                .push_mut(draft.finish(&passes, &self.source(), |tokens| self.case.text_of(&self.settings, tokens))?);
+            let Some(family) = self.case.model.family() else { continue };
+            for (run, (want, pass)) in draft.members.iter().enumerate() {
+                let exact = self.in_f64(family, want, chosen(pass))?;
+                if let Some(Measurement { worst_error, output, .. }) =
+                    self.disagreement(&stream.expected(run, want.decode), &exact)?
+                {
+                    bail!(CpuFault(format!(
+                        "{} is {worst_error:.1e} away from the f64 pass in the {output} of {} tokens",
+                        stream.source,
+                        want.prompt.len()
+                    )));
+                }
+            }
         }
-        Ok(stream)
+        Ok(streams)
+    }
+
+    /// A kernel that is wrong cannot be trusted with the budgets either, so those come from plain products.
+    fn streams_from_f64(&mut self, family: Family, wants: &[&Want]) -> Result<Vec<Stream>> {
+        self.settings.matmul = MatMul::Dense;
+        let drafts = self.drafts(wants)?;
+        let stream = |draft: &Draft| {
+            let exact = draft
+                .members
+                .iter()
+                .map(|(want, pass)| self.in_f64(family, want, chosen(pass)))
+                .collect::<Result<Vec<_>>>()?;
+            draft.finish(&exact.iter().collect::<Vec<_>>(), F64, |tokens| self.case.text_of(&self.settings, tokens))
+        };
+        drafts.iter().map(stream).collect()
+    }
+
+    fn source(&self) -> String {
+        format!("{} {}", self.provider.info.name, self.provider.info.version)
     }
 }
+
+/// The reference provider failed, or disagrees with the f64 pass.
+#[derive(Debug)]
+struct CpuFault(String);
+
+impl std::fmt::Display for CpuFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// No f32 budget is near this, unless it was simulated on a kernel that returns garbage.
+const NEVER_ROUNDING: f32 = 1e-3;
 
 /// The `source` of rows that the CPU got wrong.
 const F64: &str = "f64 pass";

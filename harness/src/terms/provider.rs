@@ -117,18 +117,13 @@ impl std::fmt::Display for Device {
     }
 }
 
-super::value::choice!(DeviceKind {
+super::value::choice!(#[derive(Default)] DeviceKind {
+    #[default]
     Cpu = "cpu",
     /// A GPU that a driver emulates on the CPU.
     Software = "software",
     Hardware = "hardware",
 });
-
-impl Default for DeviceKind {
-    fn default() -> Self {
-        Self::Cpu
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Library {

@@ -1,5 +1,10 @@
 //! The `epdiff` command as users run it, on the real runtimes. `scripts/test` installs those.
 
+mod cases;
+mod exports;
 mod llama;
+mod providers;
+mod running;
+mod snapshots;
 mod support;
 mod web;

@@ -25,7 +25,11 @@ pub fn read(path: &Path) -> Result<ModelProto> {
     refuse_pointer(path, &bytes)?;
     let model = ModelProto::decode(bytes)
         .with_context(|| format!("{} is not an ONNX model, or is cut short", path.display()))?;
-    ensure!(!model.graph.output.is_empty(), "{} is not an ONNX model, or is cut short", path.display());
+    ensure!(
+        !model.graph.output.is_empty() && model.opset_import.iter().any(|opset| opset.version > 0),
+        "{} is not an ONNX model, or is cut short",
+        path.display()
+    );
     Ok(model)
 }
 

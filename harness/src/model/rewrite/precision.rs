@@ -4,14 +4,17 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::product;
+use super::{Storage, product};
 use crate::model::onnx::{self, Element, ModelProto, Tensor, TensorProto};
 
 /// The highest accuracy level among the quantised products, if there are any. The CPU provider fuses
 /// DequantizeLinear and MatMul at level 4 unless it is told otherwise.
 pub fn accuracy_level(model: &ModelProto) -> Option<usize> {
     let levels = model.graph.with_subgraphs().into_iter().flat_map(|graph| {
-        let quantized = graph.node.iter().filter(|node| product(graph, node).is_some_and(|product| product.quantized));
+        let quantized = graph
+            .node
+            .iter()
+            .filter(|node| product(graph, node).is_some_and(|product| product.storage == Storage::Quantized));
         quantized.map(
             |node| if node.op_type == "MatMulNBits" { node.int("accuracy_level").unwrap_or(0) as usize } else { 4 },
         )

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Product, product};
+use super::{Product, Storage, product};
 use crate::model::onnx::{Builder, Element, ModelProto, Node};
 use crate::terms::Placement;
 
@@ -41,7 +41,7 @@ pub fn simulate(model: &mut ModelProto, rounding: Rounding) -> Result<()> {
             match (rounding, product) {
                 (Rounding::Float { bits }, product) => round_outputs(&mut b, node, product, bits),
                 (Rounding::Int8 { levels }, product) => {
-                    if let Some(Product { depth, quantized: true }) = product {
+                    if let Some(Product { depth, storage: Storage::Quantized | Storage::Dequantized }) = product {
                         node.input[0] = quantize(&mut b, &node.input[0], depth, levels);
                     }
                     b.graph.node.push(node);
@@ -57,8 +57,9 @@ fn round_outputs(b: &mut Builder, mut node: Node, product: Option<Product>, bits
     let rounds = Placement::is_heavy(&node.op_type) && !node.op_type.contains("Integer")
         || ["Norm", "Gelu", "Sigmoid", "Tanh", "Softmax", "Erf"].iter().any(|part| node.op_type.contains(part));
     // A GPU may sum a product in f16, which rounds once for each few terms and not only at the end.
-    let gain = product
-        .map_or(1.0, |product| (product.depth as f32 / if product.quantized { 32.0 } else { 5.0 }).sqrt().max(1.0));
+    let gain = product.map_or(1.0, |product| {
+        (product.depth as f32 / if product.storage == Storage::Float { 5.0 } else { 32.0 }).sqrt().max(1.0)
+    });
     // A skip norm's fourth output is the residual stream.
     let rounded = if node.op_type.starts_with("Skip") { &[0, 3][..] } else { &[0] };
     let mut names = Vec::new();

@@ -113,24 +113,28 @@ impl NativeRuntime {
             Optimization::Extended => GraphOptimizationLevel::Level2,
             Optimization::All => GraphOptimizationLevel::All,
         };
-        let configure = |builder: SessionBuilder| {
-            let builder = builder
-                .with_optimization_level(level)?
-                .with_memory_pattern(s.memory_pattern)?
-                .with_prepacking(s.prepacking)?;
+        let flag = |on: bool| u8::from(on).to_string();
+        let entries = [
+            ("session.disable_prepacking", flag(!s.prepacking)),
             // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
-            let builder = builder
-                .with_config_entry("session.qdq_matmulnbits_accuracy_level", s.accuracy_level.max(1).to_string())?;
+            ("session.qdq_matmulnbits_accuracy_level", s.accuracy_level.max(1).to_string()),
             // Threads that spin on after a run would take the cores from the other workers.
-            let builder = builder
-                .with_config_entry("session.force_spinning_stop", "1")?
-                .with_intra_threads(s.threads.unwrap_or(0))?;
-            match self.library.reports_assignment() {
-                true => builder.with_config_entry("session.record_ep_graph_assignment_info", "1"),
-                false => builder.with_profiling(folder.join("profile")),
-            }
-        };
-        configure(self.builder(&job.options)?).map_err(|error| anyhow!("{error}"))
+            ("session.force_spinning_stop", flag(true)),
+            ("session.record_ep_graph_assignment_info", flag(true)),
+        ];
+        // These errors carry the builder, which cannot cross threads.
+        let plain = |error: ort::Error<SessionBuilder>| anyhow!("{error}");
+        let mut builder = self.builder(&job.options)?.with_optimization_level(level).map_err(plain)?;
+        builder = builder.with_memory_pattern(s.memory_pattern).map_err(plain)?;
+        builder = builder.with_intra_threads(s.threads.unwrap_or(0)).map_err(plain)?;
+        for (key, value) in entries {
+            builder = builder.with_config_entry(key, value).map_err(plain)?;
+        }
+        if self.library.reports_assignment() {
+            Ok(builder)
+        } else {
+            builder.with_profiling(folder.join("profile")).map_err(plain)
+        }
     }
 }
 

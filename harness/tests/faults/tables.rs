@@ -1,0 +1,140 @@
+//! The two measurements: how many planted faults each rule catches, and how often it cries wolf.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use epdiff::terms::{Random, Status};
+
+use crate::bench::{Bench, CLASSES, class_of};
+use crate::planted::FAULTS;
+use crate::rules;
+
+/// Of the trials that a fault would show in, evenly spread. Every rule sees the same ones.
+const TRIALS_FOR_A_FAULT: usize = 16;
+
+/// How many of how many, for each rule.
+#[derive(Default, Clone, Copy)]
+struct Score {
+    alarms: [usize; 6],
+    total: usize,
+}
+
+impl Score {
+    fn add(&mut self, alarms: [bool; 6]) {
+        self.alarms.iter_mut().zip(alarms).for_each(|(count, alarm)| *count += usize::from(alarm));
+        self.total += 1;
+    }
+}
+
+fn print_table(title: &str, scores: &[(String, Score)]) {
+    let scores = || scores.iter().filter(|(_, score)| score.total > 0);
+    println!(
+        "\n| {title} |{}",
+        scores().map(|(name, score)| format!(" {name} (of {}) |", score.total)).collect::<String>()
+    );
+    println!("|---|{}", "---|".repeat(scores().count()));
+    for (rule, name) in rules::NAMES.iter().enumerate() {
+        println!("| {name} |{}", scores().map(|(_, score)| format!(" {} |", score.alarms[rule])).collect::<String>());
+    }
+}
+
+pub fn catches(cases: PathBuf) -> Result<()> {
+    let mut bench = Bench::new(cases, Vec::new(), "cpu")?;
+    let (mut by_fault, mut by_trial) = (Vec::new(), Vec::new());
+    for class in CLASSES {
+        let [mut wide, mut narrow, mut trials] = [Score::default(); 3];
+        for fault in FAULTS {
+            let exposed = bench.exposed_to(fault, class);
+            let (mut caught, mut loads) = ([false; 6], Vec::new());
+            for trial in exposed.iter().step_by(exposed.len().div_ceil(TRIALS_FOR_A_FAULT).max(1)) {
+                let Some(scored) = bench.score(trial, Some(fault), true)? else { continue };
+                caught = std::array::from_fn(|rule| caught[rule] || scored.alarms[rule]);
+                loads.push(scored.verdict.measurements.iter().map(|measurement| measurement.load).fold(0.0, f32::max));
+                trials.add(scored.alarms);
+            }
+            match loads.iter().copied().reduce(f32::max) {
+                None => println!("{class}: no trial is exposed to: {}", fault.name),
+                Some(load) if !caught[0] => {
+                    println!("{class}: missed in {} trials, at {load:.2} of the allowance: {}", loads.len(), fault.name)
+                }
+                Some(_) => {}
+            }
+            if !loads.is_empty() {
+                (if fault.is_one_element() { &mut narrow } else { &mut wide }).add(caught);
+            }
+        }
+        by_fault.extend([(class.to_owned(), wide), (format!("{class}, one element"), narrow)]);
+        by_trial.push((class.to_owned(), trials));
+    }
+    print_table("Faults caught", &by_fault);
+    print_table("Faulty trials that fail", &by_trial);
+    Ok(())
+}
+
+/// Each argument is a provider, or `PROVIDER/N` for every Nth of its trials.
+pub fn false_alarms(cases: PathBuf, providers: &[String]) -> Result<()> {
+    let mut scores = CLASSES.map(|class| (class.to_owned(), Score::default()));
+    for argument in providers {
+        let (provider, step) = argument
+            .rsplit_once('/')
+            .and_then(|(name, step)| Some((name, step.parse().ok()?)))
+            .unwrap_or((argument, 1));
+        let mut bench =
+            Bench::new(cases.clone(), vec![concat!(env!("CARGO_MANIFEST_DIR"), "/cases/known").into()], provider)?;
+        let (mut healthy, mut highest) = (0, [0f32; 3]);
+        for trial in bench.trials.clone().iter().step_by(step) {
+            let Some(scored) = bench.score(trial, None, true)? else { continue };
+            if matches!(scored.verdict.status, Status::Known | Status::Skipped) {
+                continue;
+            }
+            if let Some(failure) = &scored.verdict.failure {
+                println!("alarm: {}: {failure}", trial.name);
+            }
+            let class = CLASSES.iter().position(|class| *class == class_of(trial)).unwrap_or(0);
+            highest[class] =
+                scored.verdict.measurements.iter().map(|measurement| measurement.load).fold(highest[class], f32::max);
+            scores[class].1.add(scored.alarms);
+            healthy += 1;
+        }
+        println!("{provider}: {healthy} trials; the most of the allowance used in {CLASSES:?}: {highest:.2?}");
+    }
+    print_table("False alarms", &scores);
+    Ok(())
+}
+
+/// Writes cases whose seeds and shapes are drawn at random, so that no budget was tuned on them.
+pub fn write_fresh_cases(folder: &Path, seed: u64, count: usize) -> Result<()> {
+    let axes: &[(&str, &[&str])] = &[
+        ("layers", &["1", "2", "3", "4"]),
+        ("hidden_size", &["128", "192", "256", "320", "512"]),
+        ("ffn_size", &["128", "384", "640", "1024", "2048"]),
+        ("heads", &["2", "4", "6"]),
+        ("kv_heads", &["1", "2"]),
+        ("head_size", &["32", "64", "96", "128"]),
+        ("vocab_size", &["300", "777", "2048", "5000"]),
+        ("block_size", &["16", "32", "32", "32", "64", "128"]),
+        ("bits", &["4", "4", "8"]),
+        ("zero_points", &["none", "none", "packed"]),
+        ("bias", &["false", "false", "true"]),
+        ("sliding_window", &["none", "none", "none", "13"]),
+    ];
+    let mut random = Random::new(seed, "fresh cases");
+    std::fs::create_dir_all(folder)?;
+    for index in 0..count {
+        let mut case = format!(
+            "model: {{fixture: llama}}\nseed: {0}\nprompt_seed: {0}\ndecode: {1}\n",
+            1 + random.below(1 << 30),
+            1 + random.below(8)
+        );
+        for (name, values) in axes {
+            writeln!(case, "{name}: {}", values[random.below(values.len())])?;
+        }
+        writeln!(case, "embeddings: {}\nprefill_chunk: 31", index % 3 == 0)?;
+        let lengths = [1 + random.below(8), 9 + random.below(23), 32 + random.below(100)];
+        writeln!(case, "matrix:\n  prompt_length: {lengths:?}\n  precision: [f32, f16]\n  accuracy_level: [0, 4]")?;
+        writeln!(case, "include:\n  - {{prompt_length: {}, matmul: dense, precision: [f32, f16]}}", lengths[1])?;
+        std::fs::write(folder.join(format!("fresh-{index}.yaml")), case)?;
+    }
+    Ok(())
+}
