@@ -2,6 +2,7 @@
 
 mod export;
 pub mod fixture;
+pub mod gguf;
 mod layout;
 pub mod onnx;
 mod recipe;

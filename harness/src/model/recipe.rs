@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::layout::Config;
@@ -16,6 +16,11 @@ use crate::terms::*;
 pub enum Basis {
     Fixture(Family),
     Export(PathBuf),
+    Gguf {
+        path: PathBuf,
+        /// Whether it has bf16 weights, whose products round their inputs to bf16 too.
+        bf16: bool,
+    },
 }
 
 /// Trials with equal recipes load the same files.
@@ -71,6 +76,7 @@ impl Recipe {
                 let model = self.rewrite(model, &export.settings, &export.config, folder)?;
                 (export.config, model)
             }
+            Basis::Gguf { path, .. } => bail!("{} is a GGUF, which only llama.cpp runs", path.display()),
         };
         onnx::write(model, &graph)?;
         Layout::new(&config, &onnx::read(&graph)?, &graph)

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::gguf::GgufFile;
 use super::{Basis, Export, Tokenizer, fixture};
 use crate::files::{self, MIB};
 use crate::terms::*;
@@ -21,6 +22,7 @@ pub struct Model {
 enum Kind {
     Fixture(Family),
     Export(Box<Export>),
+    Gguf(Box<GgufFile>),
 }
 
 impl Model {
@@ -29,13 +31,17 @@ impl Model {
     }
 
     pub fn open(path: &std::path::Path) -> Result<Self> {
-        Ok(Self { kind: Kind::Export(Box::new(Export::open(path)?)), tokenizers: Mutex::default() })
+        let kind = match GgufFile::is_at(path) {
+            true => Kind::Gguf(Box::new(GgufFile::open(path)?)),
+            false => Kind::Export(Box::new(Export::open(path)?)),
+        };
+        Ok(Self { kind, tokenizers: Mutex::default() })
     }
 
     pub fn family(&self) -> Option<Family> {
         match self.kind {
             Kind::Fixture(family) => Some(family),
-            Kind::Export(_) => None,
+            Kind::Export(_) | Kind::Gguf(_) => None,
         }
     }
 
@@ -43,6 +49,7 @@ impl Model {
         match &self.kind {
             Kind::Fixture(family) => Basis::Fixture(*family),
             Kind::Export(export) => Basis::Export(export.layout.graph.clone()),
+            Kind::Gguf(file) => Basis::Gguf { path: file.path.clone(), bf16: file.has_bf16() },
         }
     }
 
@@ -50,6 +57,7 @@ impl Model {
         match &self.kind {
             Kind::Fixture(family) => fixture::defaults(*family),
             Kind::Export(export) => export.settings.clone(),
+            Kind::Gguf(file) => file.settings.clone(),
         }
     }
 
@@ -58,6 +66,11 @@ impl Model {
         let export = match &self.kind {
             Kind::Fixture(family) => return fixture::check(*family, settings),
             Kind::Export(export) => export,
+            Kind::Gguf(file) => {
+                let applies = file.is_quantized() || settings.accuracy_level == 0;
+                ensure!(applies, "accuracy_level does not apply: the model has no quantised products");
+                return Ok(());
+            }
         };
         let own = &export.settings;
         if settings.precision == Precision::F16 && own.precision == Precision::F32 {
@@ -78,12 +91,13 @@ impl Model {
         match &self.kind {
             Kind::Fixture(family) => Ok(fixture::identity(*family, settings)),
             Kind::Export(export) => export.identity(),
+            Kind::Gguf(file) => file.identity(),
         }
     }
 
     /// The provider that computes the reference.
     pub fn reference_provider(&self) -> &'static str {
-        "cpu"
+        if matches!(self.kind, Kind::Gguf(_)) { "llama-cpu" } else { "cpu" }
     }
 
     /// The settings at which the CPU computes this variant's numbers most exactly.
@@ -94,6 +108,7 @@ impl Model {
             accuracy_level: 1,
             optimization: Optimization::None,
             cache: Cache::Growing,
+            kv_type: None,
             ..form
         };
         Settings { logits: Logits::All, embeddings: false, ..exact }
@@ -103,6 +118,7 @@ impl Model {
         match &self.kind {
             Kind::Fixture(_) => true,
             Kind::Export(export) => export.quantized,
+            Kind::Gguf(file) => file.is_quantized(),
         }
     }
 
@@ -111,6 +127,7 @@ impl Model {
         match &self.kind {
             Kind::Fixture(_) => fixture::weight_count(settings),
             Kind::Export(export) => export.size as usize * if export.quantized { 3 } else { 1 } / 2,
+            Kind::Gguf(file) => file.weight_count(),
         }
     }
 
@@ -119,11 +136,12 @@ impl Model {
         if let Some(tokenizer) = tokenizers.get(&settings.vocab_size) {
             return Ok(tokenizer.clone());
         }
-        let json = match &self.kind {
-            Kind::Fixture(_) => fixture::tokenizer_json(settings.vocab_size).to_string(),
-            Kind::Export(export) => files::read_text(&export.folder.join("tokenizer.json"), 256 * MIB)?,
-        };
-        let tokenizer = Arc::new(Tokenizer::from_json(&json).context("cannot load the model's tokenizer.json")?);
+        let from_json = |json: String| Tokenizer::from_json(&json).context("cannot load the model's tokenizer.json");
+        let tokenizer = Arc::new(match &self.kind {
+            Kind::Fixture(_) => from_json(fixture::tokenizer_json(settings.vocab_size).to_string())?,
+            Kind::Export(export) => from_json(files::read_text(&export.folder.join("tokenizer.json"), 256 * MIB)?)?,
+            Kind::Gguf(file) => file.vocabulary().into(),
+        });
         Ok(tokenizers.entry(settings.vocab_size).or_insert(tokenizer).clone())
     }
 }

@@ -3,22 +3,46 @@
 use anyhow::{Context, Result, anyhow};
 use tokenizers::{DecodeOptions, EncodeOptions, Override};
 
-pub struct Tokenizer(tokenizers::Tokenizer);
+use super::gguf::Vocabulary;
+
+pub struct Tokenizer(Kind);
+
+enum Kind {
+    Json(Box<tokenizers::Tokenizer>),
+    Gguf(Vocabulary),
+}
+
+impl From<Vocabulary> for Tokenizer {
+    fn from(vocabulary: Vocabulary) -> Self {
+        Self(Kind::Gguf(vocabulary))
+    }
+}
 
 impl Tokenizer {
     pub fn from_json(json: &str) -> Result<Self> {
-        tokenizers::from_str(json).map(Self).map_err(|error| anyhow!(error))
+        tokenizers::from_str(json)
+            .map(|tokenizer| Self(Kind::Json(Box::new(tokenizer))))
+            .map_err(|error| anyhow!(error))
     }
 
     /// Like GenAI, adds no special tokens; a prompt may spell them out.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let tokenizer = match &self.0 {
+            Kind::Json(tokenizer) => tokenizer,
+            Kind::Gguf(vocabulary) => return vocabulary.encode(text),
+        };
         let mut options = EncodeOptions::default();
         (options.add_special_tokens, options.padding, options.truncation) = (false, Override::Off, Override::Off);
-        let encodings = self.0.encode(text, &options).wait().map_err(|error| anyhow!(error))?;
+        let encodings = tokenizer.encode(text, &options).wait().map_err(|error| anyhow!(error))?;
         Ok(encodings.first().context("the tokenizer returned nothing")?.ids().to_vec())
     }
 
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
-        self.0.decode(tokens, &DecodeOptions::keep_specials()).map_err(|error| anyhow!(error))
+        match &self.0 {
+            Kind::Json(tokenizer) => {
+                tokenizer.decode(tokens, &DecodeOptions::keep_specials()).map_err(|error| anyhow!(error))
+            }
+            Kind::Gguf(vocabulary) => Ok(vocabulary.decode(tokens)),
+        }
     }
 }
