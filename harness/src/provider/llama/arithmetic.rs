@@ -1,0 +1,60 @@
+//! The arithmetic that ggml's kernels use, as their source shows it, for each choice of settings.
+
+use super::{Kind, cache_type};
+use crate::digest::{Arithmetic, Float};
+use crate::model::Basis;
+use crate::terms::*;
+
+/// The most that rounding to f32 changes a number, relative to it.
+const F32_ROUNDING: f32 = f32::EPSILON / 2.0;
+/// The RMS of the same for f16.
+const F16_ROUNDING: f32 = 2e-4;
+
+pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
+    let is_encoder = *basis == Basis::Fixture(Family::Bert);
+    let quantized = s.accuracy_level == 4 && s.matmul != MatMul::Dense;
+    // The CPU rounds a product's input to the type of its weights. GPUs multiply batches in f16 or TF32
+    // whatever the weights are.
+    let narrow_products = s.precision == Precision::F16 || kind != Kind::Cpu;
+    // Flash attention takes its keys and values in f16, and an encoder's GELU is the tanh form, from an f16 table.
+    let narrow_elsewhere = cache_type(s) != KvType::F32 || s.flash_attention || is_encoder;
+    let float = match basis {
+        Basis::Gguf { bf16: true, .. } if s.precision == Precision::F16 => Float::Bf16,
+        _ if narrow_products || narrow_elsewhere => Float::F16,
+        _ => Float::F32,
+    };
+    // A fixture's noise is simulated on MatMulNBits, and ggml's products round their sums as dense ones do.
+    let sums_matter = matches!(basis, Basis::Fixture(_)) && (narrow_products || float == Float::F32);
+
+    let length = s.total_length() as f32;
+    // RoPE's angles are f32, and the largest is as many radians as there are tokens.
+    let angles = length * F32_ROUNDING;
+    // The CPU's flash attention adds each key's share to a sum in f16, and Vulkan's each tile's.
+    let running_sum = if s.flash_attention { length.sqrt() * F16_ROUNDING } else { 0.0 };
+    Arithmetic {
+        float,
+        int8: quantized || cache_type(s) == KvType::Q8 && !is_encoder,
+        scale: if sums_matter { (32f32 / 5.0).sqrt() } else { 1.0 },
+        floor: angles.max(running_sum),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn class(kind: Kind, settings: Settings) -> String {
+        declared(kind, &Basis::Fixture(Family::Llama), &settings).to_string()
+    }
+
+    #[test]
+    fn only_the_cpu_with_floats_throughout_is_held_to_f32() {
+        let exact = Settings::default;
+        assert_eq!(class(Kind::Cpu, exact()), "f32");
+        assert_eq!(class(Kind::Cpu, Settings { accuracy_level: 4, matmul: MatMul::Dense, ..exact() }), "f32");
+        assert_eq!(class(Kind::Cpu, Settings { accuracy_level: 4, ..exact() }), "f32+int8");
+        assert_eq!(class(Kind::Cpu, Settings { kv_type: Some(KvType::F16), ..exact() }), "f16");
+        assert_eq!(class(Kind::Cpu, Settings { flash_attention: true, ..exact() }), "f16");
+        assert_eq!(class(Kind::Vulkan, exact()), "f16");
+    }
+}

@@ -1,0 +1,57 @@
+//! From a provider's spec to its libllama, and the ways to start a worker on it.
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Backend, Kind};
+use crate::provider::adapter::Launch;
+use crate::provider::install::{Package, find_library, unpacked};
+use crate::provider::vulkan;
+use crate::terms::{Origin, ProviderSpec};
+
+const PINNED: &str = "9222";
+pub const OLDEST: u32 = 5649;
+
+/// Without this, ggml passes over a software device.
+const VISIBLE_DEVICES: &str = "GGML_VK_VISIBLE_DEVICES";
+
+pub fn package(backend: &Backend, spec: &ProviderSpec) -> Result<Option<Package>> {
+    let version = match &spec.origin {
+        Origin::Path(_) => return Ok(None),
+        Origin::Pinned => PINNED,
+        Origin::Release(version) => version,
+    };
+    ensure!(backend.kind != Kind::Other, "epdiff fetches no build for it; name yours as {}@PATH", spec.name);
+    let build: u32 = version.parse().with_context(|| format!("`{version}` is not a build number such as {PINNED}"))?;
+    ensure!(build >= OLDEST, "llama.cpp {build} is too old; the oldest that epdiff supports is {OLDEST}");
+    Ok(Some(Package::Conda { name: "llama.cpp", version: version.into(), build: "cpu*", with: &[] }))
+}
+
+pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
+    let package = package(backend, spec)?;
+    let root = match &spec.origin {
+        Origin::Path(path) => unpacked(path)?,
+        _ => package.as_ref().context("a release is a package")?.folder()?,
+    };
+    let library = if root.is_file() { Some(root.clone()) } else { find_library(&root, "llama") };
+    let library = library.with_context(|| format!("there is no llama library in {}", root.display()))?;
+    let mut launch = Launch::new(spec, vec![library.clone()]);
+    launch.release = package.map(|package| package.version().into());
+    // Windows looks for a library's dependencies on PATH, not beside it.
+    if cfg!(windows) {
+        let search = env::var_os("PATH").unwrap_or_default();
+        let search =
+            env::join_paths(library.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&search)))?;
+        launch.environment.push(("PATH".into(), search.to_string_lossy().into()));
+    }
+    if backend.kind != Kind::Vulkan || env::var_os(VISIBLE_DEVICES).is_some() {
+        return Ok(vec![launch]);
+    }
+    let mut emulated = launch.clone();
+    emulated.environment.push((VISIBLE_DEVICES.into(), "0".into()));
+    // A driver that the user chose comes before epdiff's, and one that the system happens to have after it.
+    let chosen = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].iter().any(|name| env::var_os(name).is_some());
+    Ok(vec![launch, vulkan::on_software_driver(&emulated)?.filter(|_| !chosen).unwrap_or(emulated)])
+}
