@@ -33,7 +33,7 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     let running_sum = if s.flash_attention { length.sqrt() * F16_ROUNDING } else { 0.0 };
     Arithmetic {
         float,
-        int8: quantized || cache_type(s) == KvType::Q8 && !is_encoder,
+        int8: quantized || cache_type(s) == KvType::Q8,
         scale: if sums_matter { (32f32 / 5.0).sqrt() } else { 1.0 },
         floor: angles.max(running_sum),
     }

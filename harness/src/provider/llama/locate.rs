@@ -39,6 +39,8 @@ pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
     let library = library.with_context(|| format!("there is no llama library in {}", root.display()))?;
     let mut launch = Launch::new(spec, vec![library.clone()]);
     launch.release = package.map(|package| package.version().into());
+    // On an abort ggml would start a debugger, whose output buries the failed assertion.
+    launch.environment.push(("GGML_NO_BACKTRACE".into(), "1".into()));
     // Windows looks for a library's dependencies on PATH, not beside it.
     if cfg!(windows) {
         let search = env::var_os("PATH").unwrap_or_default();

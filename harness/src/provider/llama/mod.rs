@@ -70,6 +70,7 @@ impl Adapter for Backend {
         match basis {
             Basis::Export(_) => Some("llama.cpp does not run ONNX models".into()),
             Basis::Gguf { .. } => onnx_only(settings, &Settings::default()),
+            Basis::Fixture(Family::Bert) if settings.kv_type.is_some() => Some("an encoder has no cache".into()),
             Basis::Fixture(family) => gguf::fixture_gap(*family, settings)
                 .map(String::from)
                 .or_else(|| onnx_only(settings, &fixture::defaults(*family))),

@@ -50,8 +50,9 @@ impl Observer {
     }
 
     fn note(&mut self, node: Tensor) {
+        // The first such node is a view of the cache. Later ones may be casts of it.
         if node.name().starts_with("cache_k_l") {
-            self.cache = Some(node.element());
+            self.cache.get_or_insert(node.element());
         }
         if node.len() > 0 && !VIEWS.contains(&node.operator()) {
             let on_provider = self.memory.is_none() || node.buffer_type() == self.memory;
