@@ -11,6 +11,7 @@ const F32_ROUNDING: f32 = f32::EPSILON / 2.0;
 const F16_ROUNDING: f32 = 2e-4;
 
 pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
+    let is_fixture = matches!(basis, Basis::Fixture(_));
     let is_encoder = *basis == Basis::Fixture(Family::Bert);
     let quantized = s.accuracy_level == 4 && s.matmul != MatMul::Dense;
     // The CPU rounds a product's input to the type of its weights. GPUs multiply batches in f16 or TF32
@@ -20,11 +21,14 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     let narrow_elsewhere = cache_type(s) != KvType::F32 || s.flash_attention || is_encoder;
     let float = match basis {
         Basis::Gguf { bf16: true, .. } if s.precision == Precision::F16 => Float::Bf16,
+        // A user's model has int8 noise only for its quantised products, and bf16 has q8_0's eight bits.
+        Basis::Gguf { .. } if cache_type(s) == KvType::Q8 => Float::Bf16,
         _ if narrow_products || narrow_elsewhere => Float::F16,
         _ => Float::F32,
     };
-    // A fixture's noise is simulated on MatMulNBits, and ggml's products round their sums as dense ones do.
-    let sums_matter = matches!(basis, Basis::Fixture(_)) && (narrow_products || float == Float::F32);
+    // A fixture's noise is simulated on MatMulNBits. The CPU's vector lanes round a sum no more often
+    // than that does, but a GPU's tiles do so as a dense product's.
+    let sums_densely = is_fixture && kind != Kind::Cpu;
 
     let length = s.total_length() as f32;
     // RoPE's angles are f32, and the largest is as many radians as there are tokens.
@@ -33,8 +37,8 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     let running_sum = if s.flash_attention { length.sqrt() * F16_ROUNDING } else { 0.0 };
     Arithmetic {
         float,
-        int8: quantized || cache_type(s) == KvType::Q8,
-        scale: if sums_matter { (32f32 / 5.0).sqrt() } else { 1.0 },
+        int8: quantized || is_fixture && cache_type(s) == KvType::Q8,
+        scale: if sums_densely { (32f32 / 5.0).sqrt() } else { 1.0 },
         floor: angles.max(running_sum),
     }
 }

@@ -13,7 +13,7 @@ const REFUSALS: &[Refusal] = &[
     },
     Refusal {
         releases: "*",
-        when: |s| s.kv_type == Some(KvType::Q8) && s.head_size % 32 != 0,
+        when: |s| s.kv_type == Some(KvType::Q8),
         message: "does not divide n_embd_head",
         reason: "a q8_0 cache needs heads of whole blocks of 32",
     },
