@@ -90,6 +90,7 @@ fn own_settings(header: &Header) -> Result<Settings> {
     Ok(Settings {
         vocab_size: vocab_size.context("it has no vocabulary")?,
         context: header.count(&own("context_length")).context("it gives no context length")?,
+        hidden_size: header.count(&own("embedding_length")).context("it gives no embedding length")?,
         precision: if elements().all(|element| element == Element::F32) { Precision::F32 } else { Precision::F16 },
         accuracy_level: if elements().any(Element::is_quantized) { 4 } else { 0 },
         kv_type: Some(KvType::F16),

@@ -26,9 +26,12 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
         _ if narrow_products || narrow_elsewhere => Float::F16,
         _ => Float::F32,
     };
-    // A fixture's noise is simulated on MatMulNBits. The CPU's vector lanes round a sum no more often
-    // than that does, but a GPU's tiles do so as a dense product's.
-    let sums_densely = is_fixture && kind != Kind::Cpu;
+    // Noise is simulated with a sum that rounds once in 32 terms. The CPU's vector lanes round no more
+    // often than that, but a GPU's tiles do so as a dense product's.
+    let sums = if kind == Kind::Cpu { 1.0 } else { (32f32 / 5.0).sqrt() };
+    // Nothing is summed in eight bits: they cost one rounding, or else f16's sums are the larger error.
+    let one_rounding = (32.0 / s.hidden_size as f32).sqrt().min(1.0);
+    let scale = if float == Float::Bf16 { one_rounding.max(sums / 8.0) } else { sums };
 
     let length = s.total_length() as f32;
     // RoPE's angles are f32, and the largest is as many radians as there are tokens.
@@ -38,7 +41,7 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     Arithmetic {
         float,
         int8: quantized || is_fixture && cache_type(s) == KvType::Q8,
-        scale: if sums_densely { (32f32 / 5.0).sqrt() } else { 1.0 },
+        scale,
         floor: angles.max(running_sum),
     }
 }

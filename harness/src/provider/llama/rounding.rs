@@ -63,8 +63,8 @@ fn weights(node: Tensor) -> Option<Tensor> {
 fn gain(node: Tensor) -> Option<f32> {
     let operator = node.operator();
     let rounded = operator.starts_with("MUL_MAT") || ROUNDED.iter().any(|part| operator.contains(part));
-    // A GPU may sum a product in f16. ggml's do so alike for every type of weight.
-    rounded.then(|| weights(node).map_or(1.0, |weights| (weights.row_length() as f32 / 5.0).sqrt().max(1.0)))
+    // A product may be summed in f16. This is the gain of a fixture's, so that one `Arithmetic` serves both.
+    rounded.then(|| weights(node).map_or(1.0, |weights| (weights.row_length() as f32 / 32.0).sqrt().max(1.0)))
 }
 
 fn round(values: &mut [f32], bits: i32, gain: f32) {
