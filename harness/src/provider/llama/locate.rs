@@ -16,6 +16,9 @@ pub const OLDEST: u32 = 5649;
 
 /// Without this, ggml passes over a software device.
 const VISIBLE_DEVICES: &str = "GGML_VK_VISIBLE_DEVICES";
+/// With cooperative matrices on epdiff's lavapipe, most products of more than 64 tokens are left partly
+/// unwritten. That would mask every other fault on a driver that only stands in for a GPU.
+pub const NO_COOPERATIVE_MATRICES: [&str; 2] = ["GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2"];
 
 pub fn package(backend: &Backend, spec: &ProviderSpec) -> Result<Option<Package>> {
     let version = match &spec.origin {
@@ -55,5 +58,9 @@ pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
     emulated.environment.push((VISIBLE_DEVICES.into(), "0".into()));
     // A driver that the user chose comes before epdiff's, and one that the system happens to have after it.
     let chosen = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].iter().any(|name| env::var_os(name).is_some());
-    Ok(vec![launch, vulkan::on_software_driver(&emulated)?.filter(|_| !chosen).unwrap_or(emulated)])
+    if let Some(own_driver) = vulkan::on_software_driver(&emulated)?.filter(|_| !chosen) {
+        emulated = own_driver;
+        emulated.environment.extend(NO_COOPERATIVE_MATRICES.map(|name| (name.into(), "1".into())));
+    }
+    Ok(vec![launch, emulated])
 }

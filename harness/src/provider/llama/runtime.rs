@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use super::api::{Api, Handle, path_text, read_text};
 use super::context::Context;
 use super::decoder::LlamaDecoder;
+use super::locate::NO_COOPERATIVE_MATRICES;
 use super::model::Engine;
 use super::params::{ContextChoices, ContextParams, ModelParams};
 use super::rounding::Simulation;
@@ -90,7 +91,10 @@ fn describe(kind: Kind, name: String) -> Result<Device> {
         Kind::Other => Device { name, kind: DeviceKind::Hardware, ..Device::default() },
         Kind::Vulkan => {
             let listed = vulkan::devices()?.into_iter().find(|device| device.name.trim() == name);
-            listed.ok_or_else(|| anyhow!("Vulkan does not list {name}"))?
+            let device = listed.with_context(|| format!("Vulkan does not list {name}"))?;
+            let is_restricted = NO_COOPERATIVE_MATRICES.iter().any(|name| std::env::var_os(name).is_some());
+            let note = if is_restricted { ", cooperative matrices off" } else { "" };
+            Device { driver: device.driver.map(|driver| driver + note), ..device }
         }
     };
     Ok(Device { f16: true, ..device })
