@@ -1,3 +1,70 @@
-//! onnxruntime-web in a real browser.
+//! onnxruntime-web in a real browser. The worker serves a page and sends it commands; the page only
+//! creates sessions, holds the cache and runs.
 
-pub(super) const ROWS: &[super::Row] = &[];
+mod browser;
+mod locate;
+mod page;
+mod profile;
+mod protocol;
+mod rows;
+mod runtime;
+mod server;
+mod session;
+
+pub(super) use rows::ROWS;
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::adapter::{Adapter, Launch, Started, llama_only, onnx_arithmetic};
+use super::install::Package;
+use crate::digest::Arithmetic;
+use crate::model::Basis;
+use crate::terms::{Cache, ProviderInfo, ProviderSpec, Settings};
+
+/// One execution provider of onnxruntime-web.
+struct Web {
+    api: Api,
+    /// Its name in the runtime's profile. Both WebGPU paths are asked for as `webgpu`; this tells them apart.
+    ort_name: &'static str,
+    /// The package's entry point that has it.
+    bundle: &'static str,
+    /// The WebAssembly build that the bundle must load, less its extension.
+    build: &'static str,
+    /// Whether its kernels take one buffer as both past and present.
+    shares_buffer: bool,
+}
+
+/// What the browser computes with, as `executionProviders` spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Api {
+    Wasm,
+    WebGpu,
+    WebNn,
+}
+
+impl Adapter for Web {
+    fn packages(&self, spec: &ProviderSpec) -> Result<Vec<Package>> {
+        Ok(locate::package(spec)?.into_iter().collect())
+    }
+
+    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
+        locate::launches(self, spec)
+    }
+
+    fn gap(&self, info: &ProviderInfo, _: &Basis, settings: &Settings) -> Option<String> {
+        let unshared = settings.cache == Cache::Shared && !self.shares_buffer;
+        llama_only(settings).or(unshared.then(|| format!("{} cannot take one buffer as past and present", info.name)))
+    }
+
+    fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
+        onnx_arithmetic(basis, settings)
+    }
+
+    fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {
+        runtime::start(self, launch, scratch)
+    }
+}

@@ -1,0 +1,105 @@
+//! onnxruntime-web inside a worker: proving which build runs on which device, and creating sessions.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::Web;
+use super::locate::{Files, check_release};
+use super::page::Page;
+use super::protocol::{Command, Options};
+use super::session::WebSession;
+use crate::model::Layout;
+use crate::model::onnx::{self, Element, Tensor};
+use crate::provider::Job;
+use crate::provider::adapter::{Launch, Runtime, Started};
+use crate::provider::decode::Decoder;
+use crate::provider::feed::{Feeder, Session};
+use crate::terms::{Device, Failure, FailureKind, Optimization};
+
+struct WebRuntime {
+    web: &'static Web,
+    files: Files,
+    scratch: PathBuf,
+    device: Device,
+    page: Option<Rc<RefCell<Page>>>,
+}
+
+struct Probed {
+    page: Rc<RefCell<Page>>,
+    version: String,
+    device: Device,
+}
+
+pub fn start(web: &'static Web, launch: &Launch, scratch: &Path) -> Result<Started> {
+    let files = Files::of(launch)?;
+    let Probed { page, version, device } = probe(web, &files, None, scratch)?;
+    let libraries = [&files.bundle, &files.loader, &files.wasm].map(|file| (file.clone(), version.clone())).into();
+    let runtime = WebRuntime { web, files, scratch: scratch.into(), device: device.clone(), page: Some(page) };
+    Ok(Started { version, device, libraries, runtime: Box::new(runtime) })
+}
+
+/// Opens a page and runs one product in it, which must be computed by this very build and provider.
+fn probe(web: &'static Web, files: &Files, threads: Option<usize>, scratch: &Path) -> Result<Probed> {
+    let (page, versions) = Page::load(web.api, files, threads, scratch)?;
+    check_release(&versions.runtime)?;
+    let (page, graph) = (Rc::new(RefCell::new(page)), scratch.join("probe.onnx"));
+    onnx::write(onnx::smallest_model(), &graph)?;
+    let mut session = WebSession::open(web, page.clone(), &graph, &BTreeSet::new(), Options::default())?;
+    session.run(&[("x", Tensor::floats(Element::F32, &[4, 4], &[1.0; 16]))], &[], &["y"], &mut |_, _| Ok(()))?;
+    ensure!(page.borrow().has_loaded(&files.wasm), "{} did not load {}", web.bundle, files.wasm.display());
+    ensure!(!session.placement()?.fell_back(), "{} did not run a product on {}", web.bundle, web.ort_name);
+
+    let mut device: Device = page.borrow_mut().ask(&Command::Settle)?;
+    device.driver = Some([versions.browser].into_iter().chain(device.driver).collect::<Vec<_>>().join(", "));
+    Ok(Probed { page, version: versions.runtime, device })
+}
+
+impl WebRuntime {
+    fn page(&mut self, threads: Option<usize>) -> Result<Rc<RefCell<Page>>> {
+        // A page that does not serve is dropped first, so that two browsers never run.
+        let page = match self.page.take().filter(|page| page.borrow().serves(threads)) {
+            Some(page) => page,
+            None => {
+                let Probed { page, device, .. } = probe(self.web, &self.files, threads, &self.scratch)?;
+                let message = format!("the browser now computes on {}, not on {}", device.name, self.device.name);
+                ensure!(device == self.device, Failure::new(FailureKind::Fallback, message));
+                page
+            }
+        };
+        Ok(self.page.insert(page).clone())
+    }
+}
+
+impl Runtime for WebRuntime {
+    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
+        let layout = job.write_onnx(folder)?;
+        let page = self.page(job.settings.threads)?;
+        let session = WebSession::open(self.web, page, &layout.graph, &layout.data_files, options(job, &layout))?;
+        Ok(Box::new(Feeder::new(session, layout)))
+    }
+}
+
+fn options(job: &Job, layout: &Layout) -> Options {
+    let s = &job.settings;
+    let level = match s.optimization {
+        Optimization::None => "disabled",
+        Optimization::Basic => "basic",
+        Optimization::Extended => "extended",
+        Optimization::All => "all",
+    };
+    let entries = json!({"session": {
+        "disable_prepacking": if s.prepacking { "0" } else { "1" },
+        // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
+        "qdq_matmulnbits_accuracy_level": s.accuracy_level.max(1).to_string(),
+    }});
+    Options {
+        session: json!({"graphOptimizationLevel": level, "enableMemPattern": s.memory_pattern, "extra": entries}),
+        provider: job.options.iter().cloned().collect(),
+        resident: layout.cache.iter().map(|tensor| tensor.present.clone()).collect(),
+    }
+}
