@@ -35,6 +35,8 @@ struct Web {
     build: &'static str,
     /// Whether its kernels take one buffer as both past and present.
     shares_buffer: bool,
+    /// Whether its MatMulNBits has a kernel for int8 activations.
+    has_int8: bool,
 }
 
 /// What the browser computes with, as `executionProviders` spells it.
@@ -61,7 +63,8 @@ impl Adapter for Web {
     }
 
     fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
-        onnx_arithmetic(basis, settings)
+        let allowed = onnx_arithmetic(basis, settings);
+        Arithmetic { int8: allowed.int8 && self.has_int8, ..allowed }
     }
 
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {

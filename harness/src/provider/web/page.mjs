@@ -216,8 +216,8 @@ async function obey(message) {
     const error = trouble ?? thrown;
     // A trap is what an abort or a wild pointer looks like in WebAssembly.
     const kind = error.kind ?? (error instanceof WebAssembly.RuntimeError ? "crash" : "error");
-    // A C++ exception arrives as a bare address, and only the log says what it was.
-    const message = error.message ?? `exception ${error}: ${printed.at(-1) ?? "nothing was logged"}`;
+    // Older builds throw a C++ exception as its bare address.
+    const message = typeof error === "number" ? "a C++ exception without its message" : `${error.message ?? error}`;
     return encode({ failure: { kind, message } });
   }
 }

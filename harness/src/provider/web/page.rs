@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
-use tiny_http::{Request, Response};
+use tiny_http::Request;
 
 use super::Api;
 use super::browser::Browser;
 use super::locate::Files;
 use super::protocol::{self, Command, Reply, Tensors, Versions};
-use super::server::{Event, Server, respond};
+use super::server::{Event, Server, send_command};
 use crate::model::onnx::Tensor;
 use crate::terms::{Failure, FailureKind};
 
@@ -64,10 +64,10 @@ impl Page {
         command: &Command,
         tensors: &[(&str, &Tensor)],
     ) -> Result<(T, Tensors)> {
-        let message = Response::from_data(protocol::encode(command, tensors)?);
+        let message = protocol::encode(command, tensors)?;
         let request = self.waiting.take().context("the page has already failed")?;
         // A page that is gone shows as an event.
-        let _ = respond(*request, message, "application/octet-stream");
+        let _ = send_command(*request, &message);
         let (reply, tensors) = self.listen()?;
         Ok((serde_json::from_value(reply.value).context("the page answered out of turn")?, tensors))
     }

@@ -1,7 +1,8 @@
 //! The browser's providers, and what each is declared to refuse.
 
 use super::{Api, Web};
-use crate::provider::Row;
+use crate::provider::{Refusal, Row};
+use crate::terms::*;
 
 const WASM: Web = Web {
     api: Api::Wasm,
@@ -9,6 +10,7 @@ const WASM: Web = Web {
     bundle: "ort.wasm.min.mjs",
     build: "ort-wasm-simd-threaded",
     shares_buffer: false,
+    has_int8: true,
 };
 
 /// `ort.webgpu.min.mjs` was JSEP up to 1.22; `ort.all.min.mjs` is in every release.
@@ -18,6 +20,7 @@ const JSEP: Web = Web {
     bundle: "ort.all.min.mjs",
     build: "ort-wasm-simd-threaded.jsep",
     shares_buffer: false,
+    has_int8: false,
 };
 
 const WEBGPU: Web = Web {
@@ -26,13 +29,85 @@ const WEBGPU: Web = Web {
     bundle: "ort.webgpu.min.mjs",
     build: "ort-wasm-simd-threaded.asyncify",
     shares_buffer: true,
+    has_int8: true,
 };
 
-const WEBNN: Web = Web { api: Api::WebNn, ort_name: "WebNNExecutionProvider", ..JSEP };
+const WEBNN: Web = Web { api: Api::WebNn, ort_name: "WebNNExecutionProvider", has_int8: true, ..JSEP };
 
 pub const ROWS: &[Row] = &[
-    Row { name: "web-wasm", starter: false, refusals: &[], adapter: &WASM },
-    Row { name: "web-jsep", starter: false, refusals: &[], adapter: &JSEP },
-    Row { name: "web-webgpu", starter: false, refusals: &[], adapter: &WEBGPU },
+    Row { name: "web-wasm", starter: false, refusals: WASM_REFUSALS, adapter: &WASM },
+    Row { name: "web-jsep", starter: false, refusals: JSEP_REFUSALS, adapter: &JSEP },
+    Row { name: "web-webgpu", starter: false, refusals: WEBGPU_REFUSALS, adapter: &WEBGPU },
     Row { name: "web-webnn", starter: false, refusals: &[], adapter: &WEBNN },
 ];
+
+/// Before 1.23 the builds cannot catch their own exceptions, and this is all that the page can say.
+const UNCAUGHT: &str = "a C++ exception without its message";
+
+const ONLY_FOUR_BITS: Refusal = Refusal {
+    releases: "<1.23",
+    when: |s| s.matmul == MatMul::NBits && s.bits != 4,
+    message: UNCAUGHT,
+    reason: "MatMulNBits takes only 4 bits in this release",
+};
+
+const WASM_REFUSALS: &[Refusal] = &[ONLY_FOUR_BITS];
+
+const JSEP_REFUSALS: &[Refusal] = &[
+    ONLY_FOUR_BITS,
+    Refusal {
+        releases: "*",
+        when: |s| s.matmul == MatMul::NBits && s.bits != 4,
+        message: "4b quantization is supported",
+        reason: "JSEP's MatMulNBits does not take this many bits",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.matmul == MatMul::NBits && (s.bias || s.group_index),
+        message: "MatMulNBits requires 3 or 4 inputs",
+        reason: "JSEP's MatMulNBits takes no bias and no group index",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.zero_points == ZeroPoints::Float,
+        message: "zeroPoints input size error",
+        reason: "JSEP's MatMulNBits takes only packed zero points",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.attention == Attention::Mha,
+        message: "Expect \"attention_bias\" shape",
+        reason: "JSEP's MultiHeadAttention takes no mask that is shared by the heads",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.attention == Attention::Gqa && s.softcap.is_some(),
+        message: "Softcap is not supported",
+        reason: "JSEP's GroupQueryAttention has no soft cap",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.rotary == Rotary::Inside && s.rotary_style == RotaryStyle::Interleaved,
+        message: "Rotary interleaved is not supported",
+        reason: "JSEP's GroupQueryAttention has no interleaved rotary",
+    },
+    Refusal {
+        releases: "<1.22",
+        when: |s| s.rotary == Rotary::Inside,
+        message: "do_rotary attribute is not supported",
+        reason: "JSEP's GroupQueryAttention has no rotary in this release",
+    },
+    Refusal {
+        releases: "<1.21",
+        when: |s| s.attention == Attention::Gqa,
+        message: "ConcatPastNew has zero-sized tensor",
+        reason: "JSEP's GroupQueryAttention takes no empty past in this release",
+    },
+];
+
+const WEBGPU_REFUSALS: &[Refusal] = &[Refusal {
+    releases: "*",
+    when: |s| s.group_index,
+    message: "group_idx as input is not supported yet",
+    reason: "WebGPU's MatMulNBits takes no group index",
+}];

@@ -17,6 +17,7 @@ const PAGE: &str = r#"<!doctype html><title>epdiff</title><script type="module" 
 const SCRIPT: &str = include_str!("page.mjs");
 const HTML: &str = "text/html";
 const JAVASCRIPT: &str = "text/javascript";
+const BINARY: &str = "application/octet-stream";
 const PULSE: Duration = Duration::from_millis(100);
 
 pub enum Event {
@@ -102,7 +103,7 @@ impl Site {
         let content_type = match name.rsplit('.').next() {
             Some("mjs") => JAVASCRIPT,
             Some("wasm") => "application/wasm",
-            _ => "application/octet-stream",
+            _ => BINARY,
         };
         let response = Response::from_file(File::open(&path)?);
         self.files().sent.insert(path);
@@ -118,7 +119,15 @@ impl Site {
     }
 }
 
-pub fn respond(request: Request, mut response: Response<impl Read>, content_type: &str) -> std::io::Result<()> {
+/// Answers an exchange in one write. In two, the second would wait 40 ms for the first to be acknowledged.
+pub fn send_command(request: Request, message: &[u8]) -> std::io::Result<()> {
+    let head = format!("HTTP/1.1 200 OK\r\nContent-Type: {BINARY}\r\nContent-Length: {}\r\n\r\n", message.len());
+    let mut connection = request.into_writer();
+    connection.write_all(&[head.as_bytes(), message].concat())?;
+    connection.flush()
+}
+
+fn respond(request: Request, mut response: Response<impl Read>, content_type: &str) -> std::io::Result<()> {
     let headers = [
         ("Content-Type", content_type),
         ("Cache-Control", "no-store"),
@@ -137,7 +146,7 @@ pub fn respond(request: Request, mut response: Response<impl Read>, content_type
 /// tab's connections; a tab that is only busy keeps them.
 fn pulse(request: Request) -> std::io::Result<()> {
     let mut connection = request.into_writer();
-    connection.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nConnection: close\r\n\r\n")?;
+    write!(connection, "HTTP/1.1 200 OK\r\nContent-Type: {BINARY}\r\nConnection: close\r\n\r\n")?;
     loop {
         connection.write_all(b".")?;
         connection.flush()?;
