@@ -100,6 +100,8 @@ impl Page {
     }
 
     fn crash(&mut self) -> Failure {
+        // A dying browser drops its connections a moment before it has an exit status.
+        std::thread::sleep(POLL);
         let message = self.browser.cause_of_death().unwrap_or("the browser's tab crashed".into());
         Failure::new(FailureKind::Crash, message)
     }

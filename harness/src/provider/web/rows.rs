@@ -41,20 +41,31 @@ pub const ROWS: &[Row] = &[
     Row { name: "web-webnn", starter: false, refusals: &[], adapter: &WEBNN },
 ];
 
-/// Before 1.23 the builds cannot catch their own exceptions, and this is all that the page can say.
+/// Before 1.24 the builds cannot catch their own exceptions, and this is all that the page can say.
 const UNCAUGHT: &str = "a C++ exception without its message";
 
-const ONLY_FOUR_BITS: Refusal = Refusal {
-    releases: "<1.23",
-    when: |s| s.matmul == MatMul::NBits && s.bits != 4,
-    message: UNCAUGHT,
-    reason: "MatMulNBits takes only 4 bits in this release",
-};
-
-const WASM_REFUSALS: &[Refusal] = &[ONLY_FOUR_BITS];
+const WASM_REFUSALS: &[Refusal] = &[
+    Refusal {
+        releases: "<1.23",
+        when: |s| s.matmul == MatMul::NBits && s.bits == 8,
+        message: UNCAUGHT,
+        reason: "MatMulNBits does not take 8 bits in this release",
+    },
+    Refusal {
+        releases: "<1.24",
+        when: |s| s.matmul == MatMul::NBits && s.bits == 2,
+        message: UNCAUGHT,
+        reason: "MatMulNBits does not take 2 bits in this release",
+    },
+];
 
 const JSEP_REFUSALS: &[Refusal] = &[
-    ONLY_FOUR_BITS,
+    Refusal {
+        releases: "<1.24",
+        when: |s| s.matmul == MatMul::NBits && s.bits != 4,
+        message: UNCAUGHT,
+        reason: "JSEP's MatMulNBits takes only 4 bits in this release",
+    },
     Refusal {
         releases: "*",
         when: |s| s.matmul == MatMul::NBits && s.bits != 4,

@@ -111,6 +111,14 @@ impl Session for WebSession {
     ) -> Result<()> {
         let feeds: Vec<_> = feeds.iter().map(|(name, tensor)| (*name, tensor)).collect();
         if self.needs_fixed_shapes() {
+            // Given fixed shapes, GroupQueryAttention wants a past as long as its present.
+            let new_tokens = feeds.first().and_then(|(_, tokens)| tokens.shape.last().copied()).unwrap_or(0);
+            if self.operators.contains_key("GroupQueryAttention") {
+                for CacheTensor { past, .. } in cache {
+                    let longer = with_spare_slots(&self.held(&past.name)?, new_tokens);
+                    self.hold(&past.name, &longer, false)?;
+                }
+            }
             self.create(self.dimensions(&feeds))?;
         }
         let cache = cache.iter().map(|tensor| (&*tensor.past.name, &*tensor.present)).collect();
@@ -129,5 +137,27 @@ impl Session for WebSession {
 
     fn placement(&mut self) -> Result<Placement> {
         self.placement.clone().context("the runtime wrote no profile")
+    }
+}
+
+/// `[batch, heads, tokens, head_size]` with `spare` more tokens, all zero.
+fn with_spare_slots(past: &Tensor, spare: usize) -> Tensor<'static> {
+    let slot = past.shape[3] * past.element.bits() / 8;
+    let (used, zeros) = (past.shape[2] * slot, vec![0u8; spare * slot]);
+    let heads = (0..past.shape[0] * past.shape[1]).flat_map(|head| [&past.bytes[head * used..][..used], &zeros]);
+    let shape = [past.shape[0], past.shape[1], past.shape[2] + spare, past.shape[3]];
+    Tensor::new(past.element, &shape, &heads.collect::<Vec<_>>().concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::onnx::Element;
+
+    #[test]
+    fn spare_slots_follow_each_head() {
+        let cache = |tokens, values: &[f32]| Tensor::floats(Element::F16, &[1, 2, tokens, 1], values);
+        assert_eq!(with_spare_slots(&cache(1, &[1.0, 2.0]), 1), cache(2, &[1.0, 0.0, 2.0, 0.0]));
+        assert_eq!(with_spare_slots(&cache(0, &[]), 1), cache(1, &[0.0, 0.0]));
     }
 }
