@@ -120,3 +120,40 @@ pub fn shortest(path: &Path) -> PathBuf {
     let here = std::env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).into()
 }
+
+/// Makes room for `bytes` more among the models that epdiff has built, dropping the oldest past the limit.
+pub fn make_room(bytes: u64) -> Result<()> {
+    const DEFAULT_LIMIT_GB: u64 = 50;
+    let limit = std::env::var("EPDIFF_CACHE_LIMIT_GB")
+        .map_or(Ok(DEFAULT_LIMIT_GB), |limit| limit.parse())
+        .context("EPDIFF_CACHE_LIMIT_GB is not a whole number")?;
+    let (folder, mut built) = (cache("built")?, Vec::new());
+    for entry in folder.read_dir()? {
+        let path = entry?.path();
+        let size =
+            walk(&path, |_| true)?.iter().filter_map(|file| file.metadata().ok()).map(|about| about.len()).sum::<u64>();
+        built.push((std::cmp::Reverse(path.metadata()?.modified()?), size, path));
+    }
+    built.sort();
+    let mut total = bytes;
+    for (_, size, path) in built {
+        total += size;
+        if total > limit.saturating_mul(1_000_000_000) {
+            fs::remove_dir_all(path)?;
+        }
+    }
+    let disks = sysinfo::Disks::new_with_refreshed_list()?;
+    let disk = disks
+        .iter()
+        .filter(|disk| folder.starts_with(disk.mount_point()))
+        .max_by_key(|disk| disk.mount_point().as_os_str().len());
+    let free = disk.map_or(u64::MAX, sysinfo::Disk::available_space);
+    ensure!(
+        bytes <= free,
+        "it needs {} MiB in {}, and {} MiB is free; EPDIFF_CACHE moves the cache",
+        bytes / MIB,
+        folder.display(),
+        free / MIB
+    );
+    Ok(())
+}

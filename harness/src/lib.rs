@@ -37,6 +37,9 @@ pub mod run;
 pub mod report;
 
 #[doc(hidden)]
+pub mod diagnose;
+
+#[doc(hidden)]
 pub mod cli;
 
 pub mod libtest;

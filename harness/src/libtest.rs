@@ -17,10 +17,10 @@ use libtest_mimic::{Arguments, Completion, Failed};
 
 use crate::case::{Catalog, Request};
 use crate::cli::describe_error;
-use crate::provider::{Network, Provider};
+use crate::provider::Provider;
 use crate::report::{describe_failure, printable};
 use crate::run::{self, Executor, References, Trial, trial_name};
-use crate::terms::{Status, Tier};
+use crate::terms::{Network, Status, Tier};
 
 /// Runs the cases in `cases`, a file or a folder, as tests.
 ///
@@ -44,13 +44,17 @@ fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial
         .map_err(|cause| anyhow!("EPDIFF_TIER: {cause}"))?;
     // nextest starts a process for each trial, which should read one case and probe one provider.
     let exact = arguments.filter.as_deref().filter(|_| arguments.exact);
+    let offline = std::env::var("EPDIFF_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0" | "false"));
+    let network = if offline { Network::Offline } else { Network::Allowed };
     let only = exact.and_then(|name| name.split("::").next()).map(String::from);
-    let catalog =
-        Catalog::load(&Request { paths: vec![cases.into()], only, ..Request::default() }, &run::provider_names())?;
+    let catalog = Catalog::load(
+        &Request { paths: vec![cases.into()], only, network, ..Request::default() },
+        &run::provider_names(),
+    )?;
 
     let named = run::specs_from_environment()?;
-    let offline = std::env::var("EPDIFF_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0" | "false"));
-    let network = if named.is_empty() || offline { Network::Offline } else { Network::Allowed };
+
+    let network = if named.is_empty() { Network::Offline } else { network };
     let specs = if named.is_empty() { run::default_specs() } else { named.clone() };
     let executor = Arc::new(Executor::new(
         References::new(&[], None, network),

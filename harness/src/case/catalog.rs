@@ -8,10 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
 
 use super::file::CaseFile;
-use super::resolve::Resolver;
+
 use super::yaml::{Document, Mistakes};
 use super::{Case, KnownFailure, Override};
 use crate::files;
+use crate::model::{Model, TestData};
+use crate::terms::Network;
 
 static BUILT_IN: [(&str, Dir); 2] = [
     ("cases", include_dir!("$CARGO_MANIFEST_DIR/cases")),
@@ -28,6 +30,8 @@ pub struct Request {
     pub known: Vec<PathBuf>,
     /// Reads only the case of this name.
     pub only: Option<String>,
+    /// Whether a case may fetch its model from the hub.
+    pub network: Network,
 }
 
 pub struct Catalog {
@@ -71,13 +75,14 @@ struct Loader<'a> {
 
 impl Loader<'_> {
     fn case(&mut self, name: String, path: PathBuf) -> Result<Case> {
-        let document = Document::read(&path)?;
-        let CaseFile { model, providers, slow_on_software, mut matrix } =
-            CaseFile::read(&document, self.provider_names)?;
-        let model = model.context("a case has a model")?;
-        matrix.apply(&self.request.overrides);
-        let variants = matrix.expand(&Resolver::new(&model, path.parent().unwrap_or(Path::new(""))), &document);
-        document.check()?;
+        let (request, overrides) = (self.request, &self.request.overrides);
+        let case = if path.is_dir() {
+            Case { path: path.clone(), ..Case::of_model(&name, Arc::new(Model::of_test_data(&path)?), "", overrides)? }
+        } else {
+            let document = Document::read(&path)?;
+            CaseFile::read(&document, None, self.provider_names, request.network)?
+                .into_case(&name, &document, overrides)?
+        };
 
         // A case in a subfolder of `cases` belongs to that, however it was named on the command line.
         let folder = std::fs::canonicalize(std::path::absolute(&path)?.parent().context("a file has a folder")?)?;
@@ -90,7 +95,7 @@ impl Loader<'_> {
             known.extend(self.known_in(folder)?);
         }
         let snapshot = files::shortest(&snapshots.join(format!("{name}.json")));
-        Ok(Case { snapshot, name, path, model, providers, slow_on_software, variants, known, built_in: self.built_in })
+        Ok(Case { snapshot, known, built_in: self.built_in, ..case })
     }
 
     fn known_in(&mut self, folder: PathBuf) -> Result<Vec<Arc<KnownFailure>>> {
@@ -112,10 +117,20 @@ fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
     let mut cases: Vec<(String, PathBuf)> = Vec::new();
     for root in paths {
         ensure!(root.exists(), "there is no file or folder {}", root.display());
-        let found = yaml_files(root)?;
-        ensure!(!found.is_empty(), "there are no case files (*.yaml) in {}", root.display());
-        for path in found {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = |path: PathBuf| (path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path);
+        let mut found: Vec<_> = yaml_files(root)?.into_iter().map(stem).collect();
+        for folder in if root.is_dir() { TestData::find(root)? } else { Vec::new() } {
+            // Folders in a tree may share their last name.
+            let below = folder.strip_prefix(root)?.to_string_lossy().replace('\\', "/");
+            let own = root.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            found.push((if below.is_empty() { own } else { below }, folder));
+        }
+        ensure!(
+            !found.is_empty(),
+            "{} holds no case files (*.yaml) and no ONNX test data; `epdiff check` takes a model",
+            root.display()
+        );
+        for (name, path) in found {
             ensure!(!name.contains("::"), "a case's name cannot hold `::`: {}", path.display());
             // Their snapshots would be one file on Windows and macOS.
             match cases.iter().find(|(other, _)| other.eq_ignore_ascii_case(&name)) {

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use std::sync::Arc;
 
-use super::Names;
+use anyhow::{Context, Result};
+
 use super::matrix::{Axis, Matrix, Sample};
-use super::resolve::{Assignment, Key};
+use super::resolve::{Assignment, Key, Override, Resolver};
 use super::yaml::{Document, Mistake, Node};
-use crate::model::Model;
-use crate::terms::{Condition, Family, OptionKey, Setting, Shape, provider_name, unknown};
+use super::{Case, Names};
+use crate::model::{HubId, Model};
+use crate::terms::{Condition, Family, Network, OptionKey, Setting, Shape, provider_name, unknown};
 
 const KEYS: [&str; 9] = [
     "description",
@@ -25,15 +27,21 @@ const KEYS: [&str; 9] = [
 
 #[derive(Default)]
 pub struct CaseFile {
-    pub model: Option<Model>,
-    pub providers: Names,
-    pub slow_on_software: Vec<Condition>,
-    pub matrix: Matrix,
+    model: Option<Arc<Model>>,
+    providers: Names,
+    slow_on_software: Vec<Condition>,
+    matrix: Matrix,
+    network: Network,
 }
 
 impl CaseFile {
-    pub fn read(document: &Document, provider_names: &[&str]) -> Result<Self> {
-        let (mut file, root) = (Self::default(), document.root());
+    pub fn read(
+        document: &Document,
+        model: Option<Arc<Model>>,
+        provider_names: &[&str],
+        network: Network,
+    ) -> Result<Self> {
+        let (mut file, root) = (Self { model, network, ..Self::default() }, document.root());
         for (key, node) in document.keep(root.entries()).unwrap_or_default() {
             document.keep(file.read_entry(document, &key, &node, provider_names));
         }
@@ -45,6 +53,27 @@ impl CaseFile {
         Ok(file)
     }
 
+    /// It has no known failures yet, and no snapshot.
+    pub fn into_case(self, name: &str, document: &Document, overrides: &[Override]) -> Result<Case> {
+        let Self { model, providers, slow_on_software, mut matrix, .. } = self;
+        let (model, path) = (model.context("a case has a model")?, document.path.clone());
+        matrix.apply(overrides);
+        let variants = matrix.expand(&Resolver::new(&model, path.parent().unwrap_or(Path::new(""))), document);
+        document.check()?;
+        let (known, snapshot) = Default::default();
+        Ok(Case {
+            name: name.into(),
+            path,
+            model,
+            providers,
+            slow_on_software,
+            variants,
+            known,
+            snapshot,
+            built_in: false,
+        })
+    }
+
     fn read_entry(
         &mut self,
         document: &Document,
@@ -54,7 +83,9 @@ impl CaseFile {
     ) -> Result<(), Mistake> {
         match key {
             "description" => drop(node.scalar()?),
-            "model" => self.model = Some(model(node, document.path.parent().unwrap_or(Path::new("")))?),
+            "model" => {
+                self.model = Some(model(node, document.path.parent().unwrap_or(Path::new("")), self.network)?.into())
+            }
             "providers" => self.providers = providers(node, provider_names)?,
             "slow_on_software" if matches!(node.scalar().as_deref(), Ok("true" | "false")) => {
                 self.slow_on_software.extend((node.scalar()? == "true").then(Condition::default));
@@ -85,6 +116,9 @@ impl CaseFile {
                     }
                 }
             }
+            _ if key.contains('.') && !key.starts_with('.') => {
+                self.matrix.fixed.push(assignment(&key.parse().map_err(|cause| node.mistake_in_key(cause))?, node)?)
+            }
             // Such keys hold anchors.
             _ if key.starts_with("x-") || key.starts_with('.') => {}
             _ => {
@@ -102,7 +136,7 @@ impl CaseFile {
     }
 }
 
-fn model(node: &Node, folder: &Path) -> Result<Model, Mistake> {
+fn model(node: &Node, folder: &Path, network: Network) -> Result<Model, Mistake> {
     let entries = node.entries().unwrap_or_default();
     let mut models = entries.iter().map(|(key, value)| match &**key {
         "fixture" => {
@@ -113,14 +147,18 @@ fn model(node: &Node, folder: &Path) -> Result<Model, Mistake> {
             family.map(Model::fixture)
         }
         "path" => Model::open(&relative_to(folder, value.text()?)).map_err(|error| value.mistake(format!("{error:#}"))),
+        "hub" => {
+            let fetched = value.text()?.parse().and_then(|id: HubId| id.fetch(network));
+            fetched.and_then(|(file, _)| Model::open(&file)).map_err(|error| value.mistake(format!("{error:#}")))
+        }
         _ if Setting::named(key).is_ok() => {
             Err(value.mistake_in_key(format!("`{key}` is a setting, and goes beside `model`, not in it")))
         }
-        _ => Err(value.mistake_in_key(unknown("key", key, ["fixture", "path"]))),
+        _ => Err(value.mistake_in_key(unknown("key", key, ["fixture", "path", "hub"]))),
     });
     match (models.next().transpose()?, models.next().transpose()?) {
         (Some(model), None) => Ok(model),
-        _ => Err(node.mistake("a model is either `{fixture: NAME}` or `{path: FOLDER}`")),
+        _ => Err(node.mistake("a model is one of `{fixture: NAME}`, `{path: PATH}` and `{hub: OWNER/NAME}`")),
     }
 }
 

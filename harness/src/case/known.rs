@@ -9,7 +9,7 @@ use semver::VersionReq;
 use super::Names;
 use super::file::{conditions, providers};
 use super::yaml::{Document, Mistake, Node};
-use crate::terms::{Condition, DeviceKind, FailureKind, ProviderInfo, Settings, unknown};
+use crate::terms::{Condition, DeviceKind, FailureKind, Invariant, ProviderInfo, Settings, unknown};
 
 const KEYS: [&str; 9] = ["reason", "provider", "versions", "device", "case", "settings", "kind", "error", "message"];
 
@@ -82,11 +82,16 @@ impl KnownFailure {
             Ok(kind) => provider.device.kind == kind,
             Err(_) => provider.device.name.to_lowercase().contains(&wanted.to_lowercase()),
         };
+        // A fault is in both runs of an invariant, so only an entry that speaks of invariants covers one.
+        let is_invariant = settings.invariant != Invariant::None;
+        let covers = |condition: &Condition| {
+            condition.holds(settings) && (!is_invariant || condition.names_setting("invariant"))
+        };
         self.providers.take(&provider.name)
             && provider.is_in(&self.versions)
             && self.device.as_ref().is_none_or(on_device)
             && self.cases.take(case)
-            && (self.settings.is_empty() || self.settings.iter().any(|condition| condition.holds(settings)))
+            && (self.settings.is_empty() && !is_invariant || self.settings.iter().any(covers))
     }
 }
 

@@ -21,12 +21,12 @@ use indexmap::IndexMap;
 
 use crate::model::Model;
 use crate::model::fixture::PAD_TOKEN;
-use crate::terms::{Condition, OptionKey, Padding, Random, Settings};
+use crate::terms::{Condition, Network, OptionKey, Padding, Random, Settings};
 
 pub struct Case {
     pub name: String,
     pub path: PathBuf,
-    pub model: Model,
+    pub model: Arc<Model>,
     /// The providers that it is meant for.
     pub providers: Names,
     /// Variants that a software adapter runs only in the full tier.
@@ -39,6 +39,13 @@ pub struct Case {
 }
 
 impl Case {
+    /// A case that is in no file. `text` has its keys but for `model`.
+    pub fn of_model(name: &str, model: Arc<Model>, text: &str, overrides: &[Override]) -> anyhow::Result<Self> {
+        let document = yaml::Document::parse(name.as_ref(), text.into())?;
+        let file = file::CaseFile::read(&document, Some(model), &[], Network::Offline)?;
+        file.into_case(name, &document, overrides)
+    }
+
     /// A model that is given token ids needs no tokenizer, and its text is then those ids.
     pub fn text_of(&self, settings: &Settings, tokens: &[u32]) -> String {
         self.model

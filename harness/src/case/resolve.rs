@@ -91,6 +91,26 @@ impl Assignment {
 #[derive(Clone, Debug)]
 pub struct Override(pub(super) Assignment);
 
+impl Override {
+    pub fn is(&self, setting: &str) -> bool {
+        self.0.key.is(setting)
+    }
+
+    /// The same as a line of a case in any folder. A prompt file's text goes into it.
+    pub fn as_case_line(&self) -> anyhow::Result<String> {
+        let (key, text) = match self.is("prompt_file") {
+            true => ("prompt".into(), read_prompt(Path::new(""), &self.0.text)?),
+            false => (self.0.key.to_string(), self.0.text.clone()),
+        };
+        Ok(format!("{key}: {}\n", serde_json::json!(text)))
+    }
+}
+
+/// Git may have changed the line ends, and a snapshot must outlive that.
+fn read_prompt(folder: &Path, file: &str) -> anyhow::Result<String> {
+    Ok(files::read_text(&relative_to(folder, file), 16 * MIB)?.replace("\r\n", "\n"))
+}
+
 impl std::str::FromStr for Override {
     type Err = String;
 
@@ -148,8 +168,8 @@ impl<'a> Given<'a> {
     }
 }
 
-/// A prompt's setting, its value, and the size of the vocabulary.
-type PromptKey = (&'static str, String, usize);
+/// A prompt's setting, its value, the size of the vocabulary, and whether it is a chat's turn.
+type PromptKey = (&'static str, String, usize, bool);
 
 pub struct Resolver<'a> {
     model: &'a Model,
@@ -167,18 +187,18 @@ impl<'a> Resolver<'a> {
     /// Fills in every setting. The variant is not yet named or checked.
     pub fn resolve(&self, given: Given) -> Result<Variant, Mistake> {
         let (mut settings, mut options) = (self.model.defaults(), BTreeMap::new());
-        given.apply("vocab_size", &mut settings, &mut Vec::new())?;
+        for name in ["vocab_size", "chat"] {
+            given.apply(name, &mut settings, &mut Vec::new())?;
+        }
         let given_prompt = self.given_prompt(given, &settings)?;
         if let Some(tokens) = &given_prompt {
             settings.prompt_length = tokens.len();
         }
         for assignment in given.0 {
             match &assignment.key {
-                Key::Setting(setting) if setting.scope == Scope::Fixture && self.model.family().is_none() => {
-                    return Err(assignment.mistake(format!(
-                        "`{}` shapes a fixture; a model from a path is used as it is",
-                        setting.name
-                    )));
+                Key::Setting(setting) if !self.model.takes(setting) => {
+                    return Err(assignment
+                        .mistake(format!("`{}` shapes a fixture, and cannot be changed in this model", setting.name)));
                 }
                 Key::Setting(setting) => given.apply(setting.name, &mut settings, &mut Vec::new())?,
                 Key::Option(option) => drop(options.insert(
@@ -203,6 +223,9 @@ impl<'a> Resolver<'a> {
                 "prompt_length",
                 format!("prompt_length is {}, but the prompt has only {} tokens", s.prompt_length, tokens.len()),
             );
+        }
+        if s.chat && s.prompt.is_none() && s.prompt_file.is_none() {
+            return blame("chat", "chat needs the text of a `prompt` or a `prompt_file`".into());
         }
         if s.prompt_length > s.context {
             return blame(
@@ -238,7 +261,7 @@ impl<'a> Resolver<'a> {
                 .find(|(_, source)| source.place.is_none())
                 .ok_or_else(|| sources[1].1.mistake("give only one of `prompt`, `prompt_file` and `tokens`"))?,
         };
-        let key = (name, source.text.clone(), settings.vocab_size);
+        let key = (name, source.text.clone(), settings.vocab_size, settings.chat);
         if !self.prompts.borrow().contains_key(&key) {
             let tokens =
                 self.tokens(name, &source.text, settings).map_err(|error| source.mistake(format!("{error:#}")))?;
@@ -249,12 +272,8 @@ impl<'a> Resolver<'a> {
 
     fn tokens(&self, source: &str, text: &str, settings: &Settings) -> anyhow::Result<Vec<u32>> {
         let tokens = match source {
-            "prompt" => self.model.tokenizer(settings)?.encode(text)?,
-            // Git may have changed the line ends, and a snapshot must outlive that.
-            "prompt_file" => self
-                .model
-                .tokenizer(settings)?
-                .encode(&files::read_text(&relative_to(self.folder, text), 16 * MIB)?.replace("\r\n", "\n"))?,
+            "prompt" => self.model.encode_prompt(text, settings)?,
+            "prompt_file" => self.model.encode_prompt(&read_prompt(self.folder, text)?, settings)?,
             _ => {
                 let ids = text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|id| !id.is_empty());
                 ids.map(|id| id.parse().map_err(|_| anyhow::anyhow!("`{id}` is not a token id")))

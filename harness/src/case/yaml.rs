@@ -52,7 +52,10 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = files::read_text(path, LARGEST_FILE)?;
+        Self::parse(path, files::read_text(path, LARGEST_FILE)?)
+    }
+
+    pub fn parse(path: &Path, text: String) -> anyhow::Result<Self> {
         let mut document = Self { path: path.into(), text, root: Value::Null, mistakes: RefCell::default() };
         match parse(&document.text) {
             Ok(root) => document.root = root,

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use crate::case::{Catalog, Override, Request};
-use crate::provider::Network;
+
 use crate::run::provider_names;
-use crate::terms::ProviderSpec;
+use crate::terms::{Network, ProviderSpec};
 
 #[derive(Args)]
 pub struct CaseFlags {
@@ -37,19 +37,17 @@ pub struct CaseFlags {
 }
 
 impl CaseFlags {
-    pub fn request(&self) -> Request {
-        let overrides = self.set.iter().chain(&self.option).cloned().collect();
-        Request {
-            paths: self.paths.clone(),
+    pub fn load(&self, network: Network) -> Result<Catalog> {
+        let (paths, overrides) = (self.paths.clone(), self.set.iter().chain(&self.option).cloned().collect());
+        let request = Request {
+            paths,
             overrides,
             snapshots: self.snapshots.clone(),
             known: self.known.clone(),
             only: None,
-        }
-    }
-
-    pub fn load(&self) -> Result<Catalog> {
-        Catalog::load(&self.request(), &provider_names())
+            network,
+        };
+        Catalog::load(&request, &provider_names())
     }
 
     pub fn jobs(&self) -> usize {

@@ -1,5 +1,6 @@
 //! The command line: a thin front over `run` and `snapshot`.
 
+mod check;
 mod flags;
 mod models;
 mod providers;
@@ -33,6 +34,8 @@ enum Command {
     Run(run::Run),
     /// Computes the CPU references that cases are judged against.
     Record(record::Record),
+    /// Checks your own model on every provider, with no case file.
+    Check(check::Check),
     /// Shows what can run here, and for the rest why not.
     Providers(providers::Providers),
     /// Fetches runtimes into the cache.
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(command) => command.execute(),
         Command::Record(command) => command.execute(),
+        Command::Check(command) => command.execute(),
         Command::Providers(command) => command.execute(),
         Command::Install(command) => command.execute(),
         Command::Fixture(command) => command.execute(),

@@ -11,6 +11,7 @@ use super::{Exit, print};
 use crate::files;
 use crate::model::{Recipe, fixture};
 use crate::report::printable;
+use crate::terms::Network;
 
 #[derive(Args)]
 pub struct Fixture {
@@ -23,7 +24,7 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn execute(self) -> Result<Exit> {
-        let catalog = self.cases.load()?;
+        let catalog = self.cases.load(Network::Offline)?;
         let variants = catalog.cases.iter().flat_map(|case| {
             case.variants.iter().map(move |variant| (format!("{}::{}::", case.name, variant.label), case, variant))
         });

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::flags::{CommonFlags, ProviderFlags};
 use super::{Exit, print, print_json};
-use crate::provider::{self, Network, Provider};
+use crate::provider::{self, Provider};
 use crate::report::{printable, table};
-use crate::terms::{ProviderSpec, Unavailable};
+use crate::terms::{Network, ProviderSpec, Unavailable};
 
 #[derive(Args)]
 pub struct Providers {

@@ -28,7 +28,7 @@ pub struct Record {
 
 impl Record {
     pub fn execute(self) -> Result<Exit> {
-        let catalog = self.cases.load()?;
+        let catalog = self.cases.load(self.common.network())?;
         let built_in = catalog.cases.iter().any(|case| case.built_in);
         ensure!(
             !built_in || self.cases.snapshots.is_some(),
@@ -36,7 +36,7 @@ impl Record {
         );
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: None };
         let mut work: Vec<(&Arc<Case>, Vec<&Variant>)> = Vec::new();
-        for case in &catalog.cases {
+        for case in catalog.cases.iter().filter(|case| case.model.test_data().is_none()) {
             let selected = case.variants.iter().filter(|variant| {
                 selection.takes(variant, &trial_name(case, variant, case.model.reference_provider()))
             });

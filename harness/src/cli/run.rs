@@ -33,7 +33,7 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Exit> {
         let (named, network, jobs) = (self.providers.named()?, self.common.network(), self.cases.jobs());
-        let catalog = self.cases.load()?;
+        let catalog = self.cases.load(network)?;
         let providers = Providers::start(&named, network)?;
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;

@@ -10,7 +10,7 @@ pub use budget::{Arithmetic, Float, ReferenceRow, combine_noise};
 pub use compare::{measure, rules_out, rules_out_in_one_row};
 pub use packed::Packed;
 pub use sketch::{Row, Sketch, spread};
-pub use top::{TOP, Top};
+pub use top::{TOP, Top, surprise};
 
 fn median(values: impl Iterator<Item = f32>) -> f32 {
     let mut values: Vec<f32> = values.collect();

@@ -36,3 +36,10 @@ impl Top {
         self.logits[0] - self.logits[rank]
     }
 }
+
+/// The negative log probability of `token`.
+pub fn surprise(row: &[f32], token: u32) -> f32 {
+    let highest = row.iter().copied().fold(f32::MIN, f32::max);
+    let total: f32 = row.iter().map(|logit| (logit - highest).exp()).sum();
+    total.ln() + highest - row.get(token as usize).unwrap_or(&f32::NEG_INFINITY)
+}

@@ -1,18 +1,26 @@
 //! Generates, loads and rewrites models. Knows nothing of providers or cases.
 
+mod chat;
+mod checkpoint;
+mod choose;
+mod config;
 mod export;
 pub mod fixture;
 pub mod gguf;
+mod hub;
 mod layout;
 pub mod onnx;
 mod recipe;
 mod rewrite;
 mod source;
+mod test_data;
 mod tokenizer;
 
 pub use export::Export;
-pub use layout::{CacheTensor, Layout, Port};
+pub use hub::HubId;
+pub use layout::{CacheTensor, Layout, Port, Role};
 pub use recipe::{Basis, Recipe};
 pub use rewrite::Rounding;
 pub use source::{Identity, Model};
+pub use test_data::{DataSet, TestData};
 pub use tokenizer::Tokenizer;

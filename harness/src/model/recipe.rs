@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::layout::Config;
+use super::config::{self, Config};
 use super::onnx::{self, ModelProto};
 use super::{Export, Layout, Rounding, fixture, rewrite};
 use crate::files;
@@ -21,6 +21,7 @@ pub enum Basis {
         /// Whether it has bf16 weights, whose products round their inputs to bf16 too.
         bf16: bool,
     },
+    TestData(PathBuf),
 }
 
 /// Trials with equal recipes load the same files.
@@ -33,14 +34,9 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(basis: Basis, s: &Settings) -> Self {
-        let mut settings = Settings {
-            embeddings: s.embeddings,
-            logits: s.logits,
-            pooling: s.pooling,
-            precision: s.precision,
-            accuracy_level: s.accuracy_level,
-            ..Settings::default()
-        };
+        let Settings { embeddings, logits, pooling, precision, accuracy_level, fused, .. } = *s;
+        let mut settings =
+            Settings { embeddings, logits, pooling, precision, accuracy_level, fused, ..Settings::default() };
         for setting in Setting::ALL.iter().filter(|setting| setting.scope == Scope::Fixture) {
             setting.copy(s, &mut settings);
         }
@@ -53,28 +49,33 @@ impl Recipe {
         let (config, model) = match &self.basis {
             Basis::Fixture(family) => {
                 let config = fixture::genai_config(*family, &self.settings);
-                files::write_json(&folder.join(Export::CONFIG), &config)?;
-                let config: Config = serde_json::from_value(config)?;
+                files::write_json(&folder.join(config::GENAI), &config)?;
+                let (config, mut model) = (Config::from_genai(&config)?, fixture::build(*family, &self.settings));
                 let own = Settings {
                     embeddings: false,
                     logits: Logits::All,
                     pooling: Pooling::None,
                     ..self.settings.clone()
                 };
-                let model = self.rewrite(fixture::build(*family, &self.settings), &own, &config, folder)?;
+                let layout = Layout::new(&config, &model, &graph)?;
+                self.rewrite(&mut model, &own, &layout)?;
                 (config, model)
             }
             Basis::Export(path) => {
-                let (export, model) = Export::open_with_graph(path)?;
-                if self.rounding.is_none() && self.settings == Self::new(self.basis.clone(), &export.settings).settings
-                {
+                let (export, mut model) = Export::open_with_graph(path)?;
+                if *self == Self::new(self.basis.clone(), &export.settings) {
                     return Ok(export.layout);
                 }
-                for file in &export.layout.data_files {
-                    share(&export.layout.graph.with_file_name(file), &folder.join(file))?;
+                self.rewrite(&mut model, &export.settings, &export.layout)?;
+                let original = path.parent().context("a file has a folder")?;
+                for file in onnx::external_files(&model, original)? {
+                    share(&original.join(&file), &folder.join(file))?;
                 }
-                let model = self.rewrite(model, &export.settings, &export.config, folder)?;
                 (export.config, model)
+            }
+            Basis::TestData(folder) => {
+                let graph = folder.join("model.onnx");
+                return Layout::bare(&onnx::read(&graph)?, &graph);
             }
             Basis::Gguf { path, .. } => bail!("{} is a GGUF, which only llama.cpp runs", path.display()),
         };
@@ -82,22 +83,28 @@ impl Recipe {
         Layout::new(&config, &onnx::read(&graph)?, &graph)
     }
 
-    /// Takes a model from its `own` settings to the recipe's.
-    fn rewrite(&self, mut model: ModelProto, own: &Settings, config: &Config, folder: &Path) -> Result<ModelProto> {
-        let wanted = &self.settings;
+    /// Takes a model from its `own` settings to the recipe's. What is dropped goes first, so that it costs nothing after.
+    fn rewrite(&self, model: &mut ModelProto, own: &Settings, layout: &Layout) -> Result<()> {
+        let (wanted, folder) = (&self.settings, layout.graph.parent().context("a file has a folder")?);
+        if wanted.layers != own.layers {
+            rewrite::keep_layers(model, layout, wanted.layers)?;
+        }
+        if wanted.block_size != own.block_size {
+            rewrite::requantize(model, wanted.block_size, folder)?;
+        }
+        if wanted.fused != own.fused {
+            rewrite::unfuse(model)?;
+        }
         if wanted.precision != own.precision {
-            rewrite::widen(&mut model, folder)?;
+            rewrite::convert_floats(model, own.precision.into(), wanted.precision.into(), folder)?;
         }
         if wanted.accuracy_level != own.accuracy_level {
-            rewrite::set_accuracy_level(&mut model, wanted.accuracy_level)?;
+            rewrite::set_accuracy_level(model, wanted.accuracy_level)?;
         }
-        if wanted.embeddings || wanted.logits != own.logits {
-            rewrite::shape_outputs(&mut model, config.logits_name(), own.logits, wanted)?;
+        if (wanted.embeddings, wanted.pooling, wanted.logits) != (own.embeddings, own.pooling, own.logits) {
+            rewrite::shape_outputs(model, layout, own.logits, wanted)?;
         }
-        if let Some(rounding) = self.rounding {
-            rewrite::simulate(&mut model, rounding)?;
-        }
-        Ok(model)
+        self.rounding.map_or(Ok(()), |rounding| rewrite::simulate(model, rounding))
     }
 }
 

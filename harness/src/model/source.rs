@@ -1,12 +1,14 @@
 //! The model that a case names, before any settings are applied to it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::checkpoint::Checkpoint;
 use super::gguf::GgufFile;
-use super::{Basis, Export, Tokenizer, fixture};
+use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture};
 use crate::files::{self, MIB};
 use crate::terms::*;
 
@@ -23,26 +25,44 @@ enum Kind {
     Fixture(Family),
     Export(Box<Export>),
     Gguf(Box<GgufFile>),
+    TestData(Box<TestData>),
 }
 
 impl Model {
-    pub fn fixture(family: Family) -> Self {
-        Self { kind: Kind::Fixture(family), tokenizers: Mutex::default() }
+    fn new(kind: Kind) -> Self {
+        Self { kind, tokenizers: Mutex::default() }
     }
 
-    pub fn open(path: &std::path::Path) -> Result<Self> {
-        let kind = match GgufFile::is_at(path) {
-            true => Kind::Gguf(Box::new(GgufFile::open(path)?)),
-            false => Kind::Export(Box::new(Export::open(path)?)),
-        };
-        Ok(Self { kind, tokenizers: Mutex::default() })
+    pub fn fixture(family: Family) -> Self {
+        Self::new(Kind::Fixture(family))
+    }
+
+    /// A model's file, or a folder that holds one.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut file = choose::model_file(path)?;
+        if GgufFile::is_at(&file) {
+            return Ok(Self::new(Kind::Gguf(Box::new(GgufFile::open(&file)?))));
+        }
+        if file.extension().is_some_and(|extension| extension == "safetensors") {
+            file = Checkpoint::open(std::path::absolute(&file)?.parent().context("a file has a folder")?)?.build()?;
+        }
+        Ok(Self::new(Kind::Export(Box::new(Export::open(&file)?))))
+    }
+
+    pub fn of_test_data(folder: &Path) -> Result<Self> {
+        Ok(Self::new(Kind::TestData(Box::new(TestData::open(folder)?))))
     }
 
     pub fn family(&self) -> Option<Family> {
-        match self.kind {
-            Kind::Fixture(family) => Some(family),
-            Kind::Export(_) | Kind::Gguf(_) => None,
-        }
+        if let Kind::Fixture(family) = self.kind { Some(family) } else { None }
+    }
+
+    pub fn test_data(&self) -> Option<&TestData> {
+        if let Kind::TestData(data) = &self.kind { Some(data) } else { None }
+    }
+
+    fn export(&self) -> Option<&Export> {
+        if let Kind::Export(export) = &self.kind { Some(export) } else { None }
     }
 
     pub fn basis(&self) -> Basis {
@@ -50,6 +70,7 @@ impl Model {
             Kind::Fixture(family) => Basis::Fixture(*family),
             Kind::Export(export) => Basis::Export(export.layout.graph.clone()),
             Kind::Gguf(file) => Basis::Gguf { path: file.path.clone(), bf16: file.has_bf16() },
+            Kind::TestData(data) => Basis::TestData(data.graph.with_file_name("")),
         }
     }
 
@@ -58,40 +79,44 @@ impl Model {
             Kind::Fixture(family) => fixture::defaults(*family),
             Kind::Export(export) => export.settings.clone(),
             Kind::Gguf(file) => file.settings.clone(),
+            Kind::TestData(data) => data.settings.clone(),
         }
+    }
+
+    pub fn takes(&self, setting: &Setting) -> bool {
+        setting.scope != Scope::Fixture
+            || self.family().is_some()
+            || self.export().is_some() && Export::RESHAPING.contains(&setting.name)
     }
 
     /// Refuses settings that this model cannot take.
     pub fn check(&self, settings: &Settings) -> Result<()> {
-        let export = match &self.kind {
-            Kind::Fixture(family) => return fixture::check(*family, settings),
-            Kind::Export(export) => export,
+        match &self.kind {
+            Kind::Fixture(family) => fixture::check(*family, settings),
+            Kind::Export(export) => export.check(settings),
             Kind::Gguf(file) => {
-                let applies = file.is_quantized() || settings.accuracy_level == 0;
-                ensure!(applies, "accuracy_level does not apply: the model has no quantised products");
-                return Ok(());
+                ensure!(
+                    file.is_quantized() || settings.accuracy_level == 0,
+                    "accuracy_level does not apply: the model has no quantised products"
+                );
+                Ok(())
             }
-        };
-        let own = &export.settings;
-        if settings.precision == Precision::F16 && own.precision == Precision::F32 {
-            bail!("precision is f16, but the model is f32; export it in f16 to test that");
+            Kind::TestData(data) => {
+                let for_sessions = ["timeout", "optimization", "prepacking", "memory_pattern", "threads"];
+                match settings.differences(&data.settings).find(|setting| !for_sessions.contains(&setting.name)) {
+                    Some(setting) => bail!("{} does not apply to a folder of test data", setting.name),
+                    None => Ok(()),
+                }
+            }
         }
-        ensure!(
-            export.quantized || settings.accuracy_level == 0,
-            "accuracy_level does not apply: the model has no quantised products"
-        );
-        ensure!(
-            settings.padding != Padding::Left || export.layout.positions.is_some(),
-            "padding on the left needs a model with `position_ids`"
-        );
-        Ok(())
     }
 
     pub fn identity(&self, settings: &Settings) -> Result<Identity> {
         match &self.kind {
             Kind::Fixture(family) => Ok(fixture::identity(*family, settings)),
-            Kind::Export(export) => export.identity(),
+            Kind::Export(export) => export.identity(settings),
             Kind::Gguf(file) => file.identity(),
+            Kind::TestData(_) => bail!("a folder of test data holds its own reference"),
         }
     }
 
@@ -102,33 +127,78 @@ impl Model {
 
     /// The settings at which the CPU computes this variant's numbers most exactly.
     pub fn reference_settings(&self, settings: &Settings) -> Settings {
-        let form = self.family().map_or_else(|| self.defaults(), |family| fixture::reference_form(family, settings));
-        let exact = Settings {
+        let as_reshaped = || Settings { layers: settings.layers, block_size: settings.block_size, ..self.defaults() };
+        let form = self.family().map_or_else(as_reshaped, |family| fixture::reference_form(family, settings));
+        let has_head = self.export().is_none_or(|export| export.layout.logits.is_some());
+        Settings {
             precision: Precision::F32,
             accuracy_level: 1,
             optimization: Optimization::None,
             cache: Cache::Growing,
             kv_type: None,
+            fused: false,
+            logits: if has_head { Logits::All } else { Logits::None },
+            embeddings: !has_head,
             ..form
-        };
-        Settings { logits: Logits::All, embeddings: false, ..exact }
+        }
     }
 
-    pub fn is_quantized(&self) -> bool {
+    /// Whether some accuracy level lets its products quantise their activations.
+    pub fn is_quantized(&self, settings: &Settings) -> bool {
         match &self.kind {
-            Kind::Fixture(_) => true,
-            Kind::Export(export) => export.quantized,
+            Kind::Export(export) => export.quantized || settings.block_size != export.settings.block_size,
             Kind::Gguf(file) => file.is_quantized(),
+            Kind::Fixture(_) | Kind::TestData(_) => true,
         }
+    }
+
+    /// Whether the graph itself does that, so that it has no exact form.
+    pub fn quantizes_activations(&self) -> bool {
+        self.export().is_some_and(|export| export.layout.operators.contains_key("DynamicQuantizeLinear"))
+    }
+
+    pub fn can_drop_layers(&self) -> bool {
+        let has_norms = |export: &Export| export.layout.operators.keys().any(|operator| operator.contains("Norm"));
+        self.export().is_some_and(|export| has_norms(export) && !export.layout.nested_work)
     }
 
     /// About how many weights there are.
     pub fn weight_count(&self, settings: &Settings) -> usize {
         match &self.kind {
             Kind::Fixture(_) => fixture::weight_count(settings),
-            Kind::Export(export) => export.size as usize * if export.quantized { 3 } else { 1 } / 2,
+            Kind::Export(export) => export.weight_count,
             Kind::Gguf(file) => file.weight_count(),
+            Kind::TestData(_) => 0,
         }
+    }
+
+    /// About how many bytes its weights take in the reference.
+    pub fn size(&self) -> u64 {
+        self.export().map_or_else(|| 4 * self.weight_count(&self.defaults()) as u64, |export| export.size)
+    }
+
+    /// What a user would want to see confirmed.
+    pub fn describe(&self) -> String {
+        let own = self.defaults();
+        let (layers, blocks) = self.export().map_or((0, 0), |_| (own.layers, own.block_size));
+        let parts = [
+            (true, format!("{} million weights", self.weight_count(&own).div_ceil(1_000_000))),
+            (layers > 0, format!("{layers} layers")),
+            (true, format!("{}, a context of {}", own.precision, own.context)),
+            (blocks > 0, format!("blocks of {blocks}")),
+            (self.is_quantized(&own), format!("accuracy level {}", own.accuracy_level)),
+            (own.logits == Logits::None, "embeddings only".into()),
+        ];
+        parts.into_iter().filter_map(|(applies, part)| applies.then_some(part)).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn encode_prompt(&self, text: &str, settings: &Settings) -> Result<Vec<u32>> {
+        if !settings.chat {
+            return self.tokenizer(settings)?.encode(text);
+        }
+        let export =
+            self.export().context("chat needs an ONNX export or a checkpoint, which has its template beside it")?;
+        self.tokenizer(settings)?.encode(&chat::as_user_turn(&export.folder, text)?)
     }
 
     pub fn tokenizer(&self, settings: &Settings) -> Result<Arc<Tokenizer>> {
@@ -141,6 +211,7 @@ impl Model {
             Kind::Fixture(_) => from_json(fixture::tokenizer_json(settings.vocab_size).to_string())?,
             Kind::Export(export) => from_json(files::read_text(&export.folder.join("tokenizer.json"), 256 * MIB)?)?,
             Kind::Gguf(file) => file.vocabulary().into(),
+            Kind::TestData(_) => bail!("a folder of test data has no tokenizer"),
         });
         Ok(tokenizers.entry(settings.vocab_size).or_insert(tokenizer).clone())
     }

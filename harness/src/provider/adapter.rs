@@ -37,13 +37,16 @@ impl Row {
         let covers = |refusal: &&Refusal| {
             (refusal.when)(settings) && refusal.releases.parse().is_ok_and(|releases| info.is_in(&releases))
         };
-        self.refusals.iter().filter(covers).collect()
+        self.refusals.iter().chain(self.adapter.common_refusals()).filter(covers).collect()
     }
 
     /// Why the provider has no equivalent of this variant, if it has none.
     pub fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
         if settings.precision == Precision::F16 && !info.device.f16 {
             return Some(format!("{} has no f16", info.device.name));
+        }
+        if matches!(basis, Basis::Gguf { .. }) && !self.name.starts_with("llama-") {
+            return Some("only llama.cpp runs a GGUF".into());
         }
         self.adapter.gap(info, basis, settings)
     }
@@ -62,6 +65,11 @@ pub(super) trait Adapter: Sync {
     fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>>;
 
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String>;
+
+    /// Refusals that every provider of this runtime has.
+    fn common_refusals(&self) -> &'static [Refusal] {
+        &[]
+    }
 
     /// The arithmetic that the provider may use, which must never depend on the error seen.
     fn arithmetic(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic;

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use super::protocol::Unprepared;
 use super::{Detail, Job, Observation, Pass};
-use crate::digest::{Row, Sketch, Top, spread};
+use crate::digest::{Row, Sketch, Top, spread, surprise};
+use crate::model::onnx::Tensor;
+use crate::model::{Basis, DataSet, TestData};
 use crate::terms::*;
 
 /// Takes the output, the sequence's index and one row.
@@ -26,11 +29,21 @@ pub(super) trait Decoder {
         bail!("this runtime cannot compute a reference")
     }
 
+    /// Runs a graph that is no language model on stored inputs, and returns its outputs in order.
+    fn evaluate(&mut self, _set: &DataSet) -> Result<Vec<Tensor<'static>>> {
+        bail!("this runtime runs only language models")
+    }
+
     /// Which operators ran where. Asked after at least one step.
     fn placement(&mut self) -> Result<Placement>;
 }
 
 pub(super) fn drive(decoder: &mut dyn Decoder, job: &Job) -> Result<Observation> {
+    if let Basis::TestData(folder) = &job.recipe.basis {
+        let sets = TestData::open(folder).and_then(|data| data.read_sets()).context(Unprepared)?;
+        let tensors = sets.iter().map(|set| decoder.evaluate(set)).collect::<Result<Vec<_>>>()?.concat();
+        return Ok(Observation { tensors, placement: decoder.placement()?, ..Observation::default() });
+    }
     let settings = &job.settings;
     let mut timing = Timing::default();
     decoder.begin(job)?;
@@ -71,6 +84,7 @@ pub(super) fn drive(decoder: &mut dyn Decoder, job: &Job) -> Result<Observation>
         passes: tracks.into_iter().map(|track| track.pass).collect(),
         placement: decoder.placement()?,
         timing,
+        tensors: Vec::new(),
     })
 }
 
@@ -131,6 +145,8 @@ impl<'a> Track<'a> {
         if output == Output::Logits {
             self.pass.logits_width = values.len();
             self.pass.logits.0.push(self.row(values, position));
+            let next = self.job.sequences[0].prompt.get(position + 1).filter(|_| self.job.detail == Detail::Surprise);
+            self.pass.surprise.0.extend(next.map(|token| surprise(values, *token)));
             if position + 1 >= self.prompt_length {
                 self.pass.tops.0.push(Top::of(values));
             }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use super::Job;
 use super::decode::{Decoder, Sink};
 use crate::model::onnx::Tensor;
-use crate::model::{CacheTensor, Layout, Port};
+use crate::model::{CacheTensor, DataSet, Layout, Port, Role};
 use crate::terms::*;
 
 /// Takes an output's name and its value.
@@ -92,22 +92,26 @@ impl<S: Session> Decoder for Feeder<S> {
             mask.extend(seen.iter().copied().chain(std::iter::repeat(0)).take(columns));
         }
         let batch = tokens.len();
-        let ports: [(Option<&Port>, _); 3] = [
-            (Some(&self.layout.tokens), ids),
-            (self.layout.mask.as_ref(), mask),
-            (self.layout.positions.as_ref(), positions),
-        ];
-        let feed = |(port, values): (Option<&'_ Port>, Vec<i64>)| {
-            port.map(|port| Tensor::integers(port.element, &[batch, values.len() / batch], &values))
+        let had_past = self.masks[0].len() > width;
+        let feed = |(role, port): &'_ (Role, Port)| {
+            let by_token = |values: &[i64]| Tensor::integers(port.element, &[batch, values.len() / batch], values);
+            match role {
+                Role::Tokens => by_token(&ids),
+                Role::Mask => by_token(&mask),
+                Role::Positions => by_token(&positions),
+                Role::TokenTypes => by_token(&vec![0; ids.len()]),
+                Role::HasPast => Tensor::integers(port.element, &[1], &[had_past.into()]),
+                Role::RowsToKeep => Tensor::integers(port.element, &[], &[0]),
+            }
         };
-        let feeds: Vec<(&str, Tensor)> =
-            ports.into_iter().filter_map(|entry| Some((&*entry.0?.name, feed(entry)?))).collect();
+        let feeds: Vec<(&str, Tensor)> = self.layout.inputs.iter().map(|input| (&*input.1.name, feed(input))).collect();
 
-        let (s, logits) = (&self.settings, &*self.layout.logits);
-        let outputs = [(logits, s.logits != Logits::None), (Layout::HIDDEN_STATES, s.embeddings)];
-        let outputs: Vec<&str> = outputs.into_iter().filter_map(|(name, wanted)| wanted.then_some(name)).collect();
+        let s = &self.settings;
+        let logits = self.layout.logits.as_deref().filter(|_| s.logits != Logits::None);
+        let outputs: Vec<&str> =
+            logits.into_iter().chain(self.layout.hidden.as_deref().filter(|_| s.embeddings)).collect();
         self.session.run(&feeds, &self.layout.cache, &outputs, &mut |name, tensor| {
-            let (output, single) = if name == logits {
+            let (output, single) = if Some(name) == logits {
                 (Output::Logits, s.logits == Logits::Last)
             } else {
                 (Output::Embeddings, s.pooling != Pooling::None)
@@ -128,6 +132,16 @@ impl<S: Session> Decoder for Feeder<S> {
             }
             Ok(())
         })
+    }
+
+    fn evaluate(&mut self, set: &DataSet) -> Result<Vec<Tensor<'static>>> {
+        let feeds: Vec<(&str, Tensor)> = set.inputs.iter().map(|(name, tensor)| (&**name, tensor.clone())).collect();
+        let (outputs, mut values): (Vec<&str>, _) = (set.outputs.iter().map(|(name, _)| &**name).collect(), Vec::new());
+        self.session.run(&feeds, &[], &outputs, &mut |_, tensor| {
+            values.push(tensor.clone().into_owned());
+            Ok(())
+        })?;
+        Ok(values)
     }
 
     fn rewind(&mut self, length: usize) -> Result<()> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::protocol::Unprepared;
 use crate::digest::{Packed, Row, Top};
+use crate::model::onnx::Tensor;
 use crate::model::{Layout, Recipe};
 use crate::terms::{Placement, Settings, Timing};
 
@@ -27,6 +28,8 @@ pub enum Detail {
     Digests,
     /// Also each row's spread, and the mean embedding.
     Reference,
+    /// Also how unlikely each next token of the only prompt is.
+    Surprise,
     /// Also every value, to score other rules than epdiff's on the same data.
     Values,
 }
@@ -62,6 +65,8 @@ impl Job {
 pub struct Observation {
     /// One for each sequence, then one for each branch.
     pub passes: Vec<Pass>,
+    /// Each output of each set, for a folder of test data.
+    pub tensors: Vec<Tensor<'static>>,
     pub placement: Placement,
     pub timing: Timing,
 }
@@ -77,6 +82,7 @@ pub struct Pass {
     pub mean: Packed<Row>,
     /// Of the prompt's last row and of each decoded row.
     pub tops: Packed<Top>,
+    pub surprise: Packed<f32>,
     /// Every row of logits and of embeddings, if the job asks for them.
     pub values: [Packed<f32>; 2],
 }

@@ -9,13 +9,7 @@ use super::install::Package;
 use super::protocol::Hello;
 use super::{Row, Worker, row, vulkan};
 use crate::files::{self, MIB};
-use crate::terms::{Library, Origin, ProviderInfo, ProviderSpec};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Network {
-    Allowed,
-    Offline,
-}
+use crate::terms::{Library, Network, Origin, ProviderInfo, ProviderSpec};
 
 pub struct Provider {
     pub row: &'static Row,

@@ -20,6 +20,6 @@ pub mod worker;
 pub use adapter::{Refusal, Row};
 pub use exact::observe_exactly;
 pub use job::{Branch, Detail, Job, Observation, Pass, Sequence};
-pub use located::{Network, Provider, install, is_installed};
+pub use located::{Provider, install, is_installed};
 pub use supervisor::{Outcome, Worker};
 pub use table::{row, rows};

@@ -6,6 +6,7 @@ use super::invariant::run_twin;
 use super::pool::Pool;
 use super::{References, Trial};
 use crate::files;
+use crate::model::TestData;
 use crate::provider::{Detail, Job, Outcome, Sequence, Worker};
 use crate::snapshot::Expected;
 use crate::terms::*;
@@ -28,6 +29,11 @@ struct Attempt {
 impl Executor {
     pub fn new(references: References, jobs: usize) -> Self {
         Self { references, pool: Pool::new(jobs) }
+    }
+
+    /// Frees the memory of the models that idle workers hold.
+    pub fn release_workers(&mut self) {
+        self.pool.clear();
     }
 
     /// An error is one of set-up, and ends the run.
@@ -87,17 +93,17 @@ impl Trial {
         }
     }
 
-    pub fn judge(&self, outcome: &Outcome, expected: &[Expected]) -> Verdict {
+    pub fn judge(&self, outcome: &Outcome, expected: &[Expected]) -> Result<Verdict> {
+        let stored = &self.case.model.test_data().map_or(Ok(Vec::new()), TestData::read_sets)?;
         let (settings, mut arithmetic) = (&self.variant().settings, self.arithmetic());
         if settings.invariant != Invariant::None {
             // Both runs have their own rounding.
             arithmetic.scale *= std::f32::consts::SQRT_2;
         }
         let text_of = |tokens: &[u32]| self.case.text_of(settings, tokens);
-        self.with_known(judge(
-            outcome,
-            &Standard { settings, expected, arithmetic, refusals: &self.refusals(), text_of: &text_of },
-        ))
+        let standard =
+            Standard { settings, expected, stored, arithmetic, refusals: &self.refusals(), text_of: &text_of };
+        Ok(self.with_known(judge(outcome, &standard)))
     }
 
     fn with_known(&self, verdict: Verdict) -> Verdict {
@@ -115,7 +121,7 @@ fn attempt(trial: &Trial, job: &Job, expected: &[Expected], worker: &mut Worker)
         Err(failure) => Ok(Err(failure)),
     };
     let outcome = observe().with_context(|| trial.name.clone())?;
-    let verdict = trial.judge(&outcome, &expected);
+    let verdict = trial.judge(&outcome, &expected)?;
     let log = if verdict.failure.is_some() { worker.log() } else { String::new() };
     Ok(Attempt { verdict, timing: outcome.ok().map(|observation| observation.timing), log })
 }

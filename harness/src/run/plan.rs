@@ -66,7 +66,11 @@ impl Trial {
             && case.slow_on_software.iter().any(|slow| slow.holds(&variant.settings));
         let left_out =
             (is_slow && tier == Tier::Quick).then(|| "too slow for a software adapter in the quick tier".into());
-        let skip = provider.row.gap(info, &case.model.basis(), &variant.settings).or(left_out);
+        let skip = provider
+            .row
+            .gap(info, &case.model.basis(), &variant.settings)
+            .or(left_out)
+            .or(case.model.test_data().and_then(|data| data.gap.clone()));
         Self {
             name: trial_name(case, variant, &info.label),
             case: case.clone(),

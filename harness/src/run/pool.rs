@@ -42,6 +42,10 @@ impl Pool {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.idle = Mutex::default();
+    }
+
     /// Ends the workers that hold anything but this job's model on this provider.
     pub fn make_room(&self, provider: &Provider, job: &Job) {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);

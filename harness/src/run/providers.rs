@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::provider::{self, Network, Provider};
-use crate::terms::{ProviderSpec, Unavailable};
+use crate::provider::{self, Provider};
+use crate::terms::{Network, ProviderSpec, Roster, Unavailable};
 
 pub struct Providers {
     pub ready: Vec<Arc<Provider>>,
@@ -23,6 +23,14 @@ pub fn default_specs() -> Vec<ProviderSpec> {
 }
 
 impl Providers {
+    pub fn roster(&self, planned: usize) -> Roster {
+        Roster {
+            planned,
+            providers: self.ready.iter().map(|provider| provider.info.clone()).collect(),
+            unavailable: self.unavailable.clone(),
+        }
+    }
+
     /// A provider that was named must start. One that was not is left out, with the reason.
     pub fn start(named: &[ProviderSpec], network: Network) -> Result<Self> {
         let mut providers = Self { ready: Vec::new(), unavailable: Vec::new() };

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow};
 
 use super::Trial;
 use crate::case::{Case, Override};
-use crate::provider::Network;
+
 use crate::snapshot::{Expected, Recorder, Snapshot, wants};
-use crate::terms::Invariant;
+use crate::terms::{Invariant, Network};
 
 pub struct References {
     /// By the case's name.

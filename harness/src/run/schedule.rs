@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use anyhow::Result;
 
 use super::{Executor, Providers, Trial};
-use crate::terms::{Event, Roster};
+use crate::terms::Event;
 
 impl Executor {
     /// Checks every snapshot first, so that a stale one is found before any long work.
@@ -20,12 +20,8 @@ impl Executor {
         for trial in trials.iter().filter(|trial| trial.skip.is_none()) {
             self.references.expected(trial)?;
         }
-        let ready = providers.ready.iter().map(|provider| provider.info.clone()).collect();
-        emit(Event::Started(Roster {
-            planned: trials.len(),
-            providers: ready,
-            unavailable: providers.unavailable.clone(),
-        }))?;
+
+        emit(Event::Started(providers.roster(trials.len())))?;
 
         // Trials that load the same model run one after another, so that it is loaded once.
         let mut groups = indexmap::IndexMap::<_, Vec<usize>>::new();

@@ -33,6 +33,7 @@ pub(super) struct Stream {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rows {
+    #[serde(default, skip_serializing_if = "Packed::is_empty")]
     pub logits: Packed<ReferenceRow>,
     #[serde(default, skip_serializing_if = "Packed::is_empty")]
     pub hidden: Packed<ReferenceRow>,
@@ -100,7 +101,7 @@ impl Snapshot {
     pub(super) fn find(&self, want: &Want) -> Option<(usize, usize)> {
         let hash = prompt_hash(&want.prompt);
         let serves = |run: &Continuation| {
-            run.prompt_length == want.prompt.len() && run.prompt_hash == hash && run.tokens.len() > want.decode
+            run.prompt_length == want.prompt.len() && run.prompt_hash == hash && run.rows.count() >= want.decode
         };
         let streams = self
             .streams
@@ -108,6 +109,19 @@ impl Snapshot {
             .enumerate()
             .filter(|(_, stream)| stream.model == want.model && (!want.hidden || !stream.rows.hidden.is_empty()));
         streams.into_iter().find_map(|(index, stream)| Some((index, stream.continuations.iter().position(serves)?)))
+    }
+
+    /// Only what serves these.
+    pub fn only(mut self, wants: &[Want]) -> Self {
+        let used: std::collections::BTreeSet<_> = wants.iter().filter_map(|want| self.find(want)).collect();
+        for (index, stream) in self.streams.iter_mut().enumerate() {
+            let mut runs = 0..;
+            stream.continuations.retain(|_| runs.next().is_some_and(|run| used.contains(&(index, run))));
+            let longest = stream.continuations.iter().map(|run| run.prompt_length).max().unwrap_or(0);
+            [&mut stream.rows.logits, &mut stream.rows.hidden].into_iter().for_each(|rows| rows.0.truncate(longest));
+        }
+        self.streams.retain(|stream| !stream.continuations.is_empty());
+        self
     }
 
     /// The reference for `want`, or what has changed since the snapshot was recorded.
@@ -134,7 +148,7 @@ impl Snapshot {
         let runs =
             self.streams.iter().filter(|stream| stream.model == want.model).flat_map(|stream| &stream.continuations);
         let runs: Vec<_> = runs.filter(|run| run.prompt_length == length).collect();
-        match runs.iter().filter(|run| run.prompt_hash == hash).map(|run| run.tokens.len() - 1).max() {
+        match runs.iter().filter(|run| run.prompt_hash == hash).map(|run| run.rows.count()).max() {
             _ if !changes.is_empty() => format!("the model changed: {}", changes.join(", ")),
             None if runs.is_empty() => format!("it has no prompt of {length} tokens"),
             None => format!("its prompt of {length} tokens is another one"),
@@ -153,7 +167,7 @@ impl Stream {
         Expected {
             prompt_length: run.prompt_length,
             forced: run.tokens[..decode].into(),
-            tops: run.tops[..=decode].into(),
+            tops: run.tops.iter().take(decode + 1).copied().collect(),
             logits: join(&self.rows.logits, &run.rows.logits),
             hidden: join(&self.rows.hidden, &run.rows.hidden),
             mean: run.mean.first().copied(),
@@ -161,14 +175,24 @@ impl Stream {
         }
     }
 
+    /// An encoder may have no logits, and then decodes nothing.
     fn is_whole(&self) -> bool {
-        let has_hidden = usize::from(!self.rows.hidden.is_empty());
-        let is_whole = |run: &Continuation| {
-            let steps = run.rows.logits.len();
-            (1..=self.rows.logits.len()).contains(&run.prompt_length)
-                && [run.tokens.len(), run.tops.len(), run.rows.hidden.len(), run.mean.len()]
-                    == [steps + 1, steps + 1, steps * has_hidden, has_hidden]
+        let [has_logits, has_hidden] = [&self.rows.logits, &self.rows.hidden].map(|rows| usize::from(!rows.is_empty()));
+        let is_even = |rows: &Rows| {
+            [rows.logits.len(), rows.hidden.len()] == [has_logits, has_hidden].map(|has| has * rows.count())
         };
-        self.rows.hidden.len() == self.rows.logits.len() * has_hidden && self.continuations.iter().all(is_whole)
+        let is_whole = |run: &Continuation| {
+            let choices = run.rows.count() + has_logits;
+            (1..=self.rows.count()).contains(&run.prompt_length)
+                && is_even(&run.rows)
+                && [run.tokens.len(), run.tops.len(), run.mean.len()] == [choices, choices, has_hidden]
+        };
+        is_even(&self.rows) && self.continuations.iter().all(is_whole)
+    }
+}
+
+impl Rows {
+    fn count(&self) -> usize {
+        self.logits.len().max(self.hidden.len())
     }
 }

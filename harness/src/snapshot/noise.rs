@@ -21,7 +21,9 @@ pub struct Draft {
 impl Draft {
     pub fn takes(&self, want: &Want, pass: &Pass) -> bool {
         let (longest, rows) = &self.members[0];
-        let mut pairs = rows.logits.iter().zip(pass.logits.iter()).take(want.prompt.len());
+        let outputs = [(&rows.logits, &pass.logits), (&rows.hidden, &pass.hidden)];
+        let mut pairs =
+            outputs.into_iter().flat_map(|(own, other)| own.iter().zip(other.iter()).take(want.prompt.len()));
         longest.prompt.starts_with(&want.prompt) && pairs.all(|(own, other)| own.error_of(&other.sketch) <= SAME_ROWS)
     }
 

@@ -1,6 +1,6 @@
 //! Computes references on the CPU at its most exact, and audits a fixture's against the f64 pass.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,7 +12,7 @@ use super::{Expected, Snapshot, Want};
 use crate::case::{Case, Variant};
 use crate::digest::{Arithmetic, Top};
 use crate::model::{Identity, Recipe, Rounding};
-use crate::provider::{Branch, Detail, Job, Network, Pass, Provider, Sequence, Worker, observe_exactly};
+use crate::provider::{Branch, Detail, Job, Pass, Provider, Sequence, Worker, observe_exactly};
 use crate::terms::*;
 
 /// A reference is slow for a large model, but should not hang for ever.
@@ -20,6 +20,9 @@ const TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 
 /// What each of a variant's sequences needs of the snapshot.
 pub fn wants(case: &Case, variant: &Variant) -> Result<Vec<Want>> {
+    if case.model.test_data().is_some() {
+        return Ok(Vec::new());
+    }
     let (model, s) = (case.model.identity(&variant.settings)?, &variant.settings);
     Ok(variant
         .prompts()
@@ -65,7 +68,7 @@ impl Recorder {
                 (provider, worker)
             }
         };
-        let (mut new, mut used) = (old.clone(), BTreeSet::new());
+        let mut new = old.clone();
         for (variants, wants) in models.values() {
             // The context decides no number, so variants that differ in it share a model.
             let context = variants.iter().map(|variant| variant.settings.context).max().unwrap_or_default();
@@ -75,15 +78,10 @@ impl Recorder {
             reference
                 .update(&mut new, wants)
                 .with_context(|| format!("cannot record {}::{}", case.name, variants[0].label))?;
-            used.extend(wants.iter().filter_map(|want| new.find(want)));
         }
         self.workers.insert(name, (provider, worker));
-        for (index, stream) in new.streams.iter_mut().enumerate().filter(|_| prune) {
-            let mut runs = 0..;
-            stream.continuations.retain(|_| runs.next().is_some_and(|run| used.contains(&(index, run))));
-        }
         new.streams.retain(|stream| !stream.continuations.is_empty());
-        Ok(new)
+        Ok(if prune { new.only(&models.into_values().flat_map(|(_, wants)| wants).collect::<Vec<_>>()) } else { new })
     }
 }
 
@@ -112,12 +110,12 @@ impl Reference<'_> {
 
         let streams = match (self.audited_streams(&lacking), self.case.model.family()) {
             (Err(error), Some(family)) if error.is::<CpuFault>() => {
-                let mut known = self.case.known.iter();
-                if !known.any(|known| {
-                    self.variants
-                        .iter()
-                        .any(|variant| known.applies(&self.case.name, &self.provider.info, &variant.settings))
-                }) {
+                let (case, info) = (self.case, &self.provider.info);
+                let is_excused = |variant: &&Variant| {
+                    case.known.iter().any(|known| known.applies(&case.name, info, &variant.settings))
+                        || !self.provider.row.refusals_for(info, &variant.settings).is_empty()
+                };
+                if !self.variants.iter().any(is_excused) {
                     bail!(
                         "{error}\nif the fault is the CPU's, list it as a known failure of `cpu`, and the f64 result will be stored"
                     );
@@ -143,9 +141,8 @@ impl Reference<'_> {
                 None => drafts.push(Draft { members: vec![(want.clone(), pass)], simulations: Vec::new() }),
             }
         }
-        for rounding in
-            Rounding::FLOAT.into_iter().chain(Rounding::INT8.into_iter().filter(|_| self.case.model.is_quantized()))
-        {
+        let quantized = self.case.model.is_quantized(&self.settings);
+        for rounding in Rounding::FLOAT.into_iter().chain(Rounding::INT8.into_iter().filter(|_| quantized)) {
             for draft in &mut drafts {
                 let passes = self.simulate(draft, rounding)?;
                 draft.simulations.push((rounding, passes));

@@ -35,6 +35,10 @@ impl Condition {
         Ok(())
     }
 
+    pub fn names_setting(&self, name: &str) -> bool {
+        self.0.iter().any(|(own, _)| own == name)
+    }
+
     pub fn holds(&self, settings: &Settings) -> bool {
         self.0.iter().all(|(name, tests)| tests.iter().any(|test| test.passes(name, settings)))
     }

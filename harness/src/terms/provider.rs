@@ -22,6 +22,14 @@ pub enum Origin {
     Path(PathBuf),
 }
 
+/// Whether what is missing may be fetched.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Network {
+    #[default]
+    Allowed,
+    Offline,
+}
+
 impl ProviderSpec {
     pub fn pinned(name: &str) -> Self {
         Self { label: name.into(), name: name.into(), device: None, origin: Origin::Pinned }

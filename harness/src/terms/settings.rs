@@ -81,6 +81,8 @@ settings! {
         prompt_file: Option<Arc<str>> = None;
         /// The prompt as token ids.
         tokens: Option<Arc<str>> = None;
+        /// Puts the prompt's text in the model's chat template, as the user's turn.
+        chat: bool = false;
         /// Chooses the seeded prompt.
         prompt_seed: usize = 0;
         /// Single-token steps after the prompt, clipped at the context.
@@ -103,6 +105,8 @@ settings! {
         precision: Precision = Precision::F32;
         /// MatMulNBits' lowest allowed precision: 0 unset, 1 f32, 2 f16, 3 bf16, 4 int8.
         accuracy_level: usize = 0, in 0..=4;
+        /// Keeps an export's norms and windowed cache inside GroupQueryAttention, if it has them there.
+        fused: bool = false;
         /// Whether past and present are one buffer. `auto` follows genai_config.json.
         cache: Cache = Cache::Growing;
         /// Whether the attention mask grows or always has `max_length` columns.
@@ -123,7 +127,7 @@ settings! {
     Fixture {
         /// Chooses the weights.
         seed: usize = 0;
-        /// Transformer layers.
+        /// Transformer layers. An ONNX export keeps its first so many.
         layers: usize = 2, in 1..=256;
         /// Width of the residual stream.
         hidden_size: usize = 256, in 16..=32768;
@@ -167,7 +171,7 @@ settings! {
         matmul: MatMul = MatMul::NBits;
         /// Bits in a weight: 2, 4 or 8.
         bits: usize = 4, in 2..=8;
-        /// Weights that share a scale: a power of two.
+        /// Weights that share a scale: a power of two. An ONNX export is quantised anew, to 4 bits.
         block_size: usize = 32, in 16..=4096;
         /// Whether each block, each output channel or each tensor has its own scale.
         scales: Scales = Scales::Block;

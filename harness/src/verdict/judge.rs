@@ -1,6 +1,8 @@
 //! Contract first, then who ran, then the numbers, then the text.
 
+use super::tensors::compare_tensors;
 use crate::digest::{self, Arithmetic, Top};
+use crate::model::DataSet;
 use crate::provider::{Observation, Outcome, Pass, Refusal};
 use crate::snapshot::Expected;
 use crate::terms::*;
@@ -15,6 +17,8 @@ pub struct Standard<'a> {
     pub settings: &'a Settings,
     /// One for each sequence.
     pub expected: &'a [Expected],
+    /// For a folder of test data, in their place.
+    pub stored: &'a [DataSet],
     pub arithmetic: Arithmetic,
     pub refusals: &'a [&'a Refusal],
     pub text_of: &'a dyn Fn(&[u32]) -> String,
@@ -37,7 +41,7 @@ pub fn judge(outcome: &Outcome, standard: &Standard) -> Verdict {
     if let Err(failure) = examine(observation, standard, &mut verdict) {
         return Verdict { status: Status::Fail, failure: Some(failure), ..verdict };
     }
-    verdict.rules_out = verdict.measurements.iter().map(digest::rules_out).reduce(f32::min);
+    verdict.rules_out = verdict.measurements.iter().map(digest::rules_out).chain(verdict.rules_out).reduce(f32::min);
     match verdict.rules_out {
         Some(error) if error <= INCONCLUSIVE => verdict,
         Some(error) => Verdict {
@@ -63,10 +67,10 @@ fn examine(observation: &Observation, standard: &Standard, verdict: &mut Verdict
         verdict.texts.extend((!pass.tops.is_empty()).then(|| texts(expected, pass, standard)));
     }
     if observation.placement.fell_back() {
-        return Err(Failure::new(
-            FailureKind::Fallback,
-            format!("the CPU ran all of the work: {}", observation.placement.heavy_on_cpu().join(", ")),
-        ));
+        return Err(Failure::new(FailureKind::Fallback, "the provider left all of the work that matters to the CPU"));
+    }
+    if !standard.stored.is_empty() {
+        verdict.rules_out = Some(compare_tensors(observation, standard.stored, standard.arithmetic)?);
     }
     if let Some(first) = verdict.measurements.iter().find(|measurement| measurement.load > 1.0) {
         return Err(Failure::new(FailureKind::Mismatch, describe(first, standard.expected.len() > 1)));

@@ -2,6 +2,7 @@
 
 mod judge;
 mod known;
+mod tensors;
 
 pub use judge::{Standard, judge};
 pub use known::apply_known;

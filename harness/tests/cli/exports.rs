@@ -36,7 +36,7 @@ fn a_changed_or_broken_export_is_named() {
     let project = with_export("");
     project.write("cases/t.yaml", "model: {path: ../my módel}").epdiff(&["record"]).exits(0);
     let complaint = || project.run(&["-p", "cpu"]).exits(2).stderr;
-    assert!(project.run(&["-p", "cpu", "--set", "block_size=64"]).exits(2).stderr.contains("shapes a fixture"));
+    assert!(project.run(&["-p", "cpu", "--set", "heads=8"]).exits(2).stderr.contains("shapes a fixture"));
     project.write("my módel/model.onnx", std::fs::read(with_export("seed: 1").path("my módel/model.onnx")).unwrap());
     assert!(complaint().contains("the model changed: model.onnx was"));
     project.write("my módel/model.onnx", "version https://git-lfs.github.com/spec/v1\n");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use epdiff::case::{Catalog, Request};
 use epdiff::model::Recipe;
-use epdiff::provider::{Detail, Job, Network, Pass, Provider, Worker};
+use epdiff::provider::{Detail, Job, Pass, Provider, Worker};
 use epdiff::run::{References, Selection, Trial, plan, provider_names};
 use epdiff::terms::*;
 
@@ -80,7 +80,7 @@ impl Bench {
         if unchanged {
             return Ok(None);
         }
-        let verdict = trial.judge(&outcome, &expected);
+        let verdict = trial.judge(&outcome, &expected)?;
         let mut alarms = [verdict.failure.is_some(); 6];
         match outcome {
             Ok(observation) if ask_others => {

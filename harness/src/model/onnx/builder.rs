@@ -84,6 +84,22 @@ impl Builder {
         self.op(operator, &[value, &axes])
     }
 
+    pub fn into_model(self) -> ModelProto {
+        let (ir_version, opset_import) =
+            (if self.opset > 20 { 10 } else { 8 }, vec![Opset { domain: String::new(), version: self.opset }]);
+        let mut model = ModelProto {
+            ir_version,
+            producer_name: "epdiff".into(),
+            opset_import,
+            graph: self.graph,
+            ..ModelProto::default()
+        };
+        if model.graph.node.iter().any(|node| node.domain == MICROSOFT) {
+            model.import_microsoft();
+        }
+        model
+    }
+
     /// Renames the output of the node that was added last.
     pub fn name_last(&mut self, name: &str) {
         self.graph.node.last_mut().expect("a node was added").output[0] = name.into();
@@ -100,10 +116,5 @@ pub fn smallest_model() -> ModelProto {
     );
     b.op("MatMul", &["x", "x"]);
     b.name_last("y");
-    ModelProto {
-        ir_version: 8,
-        opset_import: vec![Opset { domain: String::new(), version: 17 }],
-        graph: b.graph,
-        ..ModelProto::default()
-    }
+    b.into_model()
 }

@@ -15,14 +15,17 @@ use super::*;
 const INLINE_LIMIT: usize = 1 << 30;
 const SPILLED: &str = "epdiff.data";
 
-pub fn read(path: &Path) -> Result<ModelProto> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    // SAFETY: mapped so that inline weights are never loaded only to be skipped. The mapping is
-    // read-only; as for the runtime, which maps them too, a model must not change during a run.
-    let bytes = Bytes::from_owner(
-        unsafe { memmap2::Mmap::map(&file) }.with_context(|| format!("cannot read {}", path.display()))?,
-    );
+/// Mapped, so that weights are never loaded only to be skipped.
+pub fn map(path: &Path) -> Result<Bytes> {
+    // SAFETY: the mapping is read-only. As for the runtime, which maps weights too, a model must not change during a run.
+    let mapped = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+    let bytes = Bytes::from_owner(mapped.with_context(|| format!("cannot read {}", path.display()))?);
     refuse_pointer(path, &bytes)?;
+    Ok(bytes)
+}
+
+pub fn read(path: &Path) -> Result<ModelProto> {
+    let bytes = map(path)?;
     let model = ModelProto::decode(bytes)
         .with_context(|| format!("{} is not an ONNX model, or is cut short", path.display()))?;
     ensure!(
@@ -44,21 +47,44 @@ fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
 
 pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
     if model.encoded_len() > INLINE_LIMIT {
-        let mut data = BufWriter::new(File::create_new(path.with_file_name(SPILLED))?);
-        for tensor in model.graph.initializer.iter_mut().filter(|tensor| tensor.raw_data.len() > 4096) {
-            // Aligned, so that the runtime can map each tensor.
-            let offset = data.stream_position()?.next_multiple_of(1 << 16);
-            let bytes = std::mem::take(&mut tensor.raw_data);
-            data.seek(SeekFrom::Start(offset))?;
-            data.write_all(&bytes)?;
-            let entries =
-                [("location", SPILLED.into()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
-            tensor.external_data = entries.map(|(key, value)| Entry { key: key.into(), value }).into();
-            tensor.data_location = 1;
-        }
-        data.flush()?;
+        let mut data = DataFile::create(path.parent().context("a file has a folder")?, SPILLED)?;
+        model.graph.initializer.iter_mut().try_for_each(|tensor| data.take(tensor))?;
+        data.finish()?;
     }
     fs::write(path, model.encode_to_vec()).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file of weights beside a graph.
+pub struct DataFile {
+    name: &'static str,
+    writer: BufWriter<File>,
+}
+
+impl DataFile {
+    pub fn create(folder: &Path, name: &'static str) -> Result<Self> {
+        Ok(Self { name, writer: BufWriter::new(File::create_new(folder.join(name))?) })
+    }
+
+    /// Moves a tensor's bytes here, unless it is small enough to be a shape that the runtime must see.
+    pub fn take(&mut self, tensor: &mut TensorProto) -> Result<()> {
+        if tensor.raw_data.len() <= 4096 {
+            return Ok(());
+        }
+        // Aligned, so that the runtime can map each tensor.
+        let offset = self.writer.stream_position()?.next_multiple_of(1 << 16);
+        let bytes = std::mem::take(&mut tensor.raw_data);
+        self.writer.seek(SeekFrom::Start(offset))?;
+        self.writer.write_all(&bytes)?;
+        let entries =
+            [("location", self.name.into()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
+        tensor.external_data = entries.map(|(key, value)| Entry { key: key.into(), value }).into();
+        tensor.data_location = 1;
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        Ok(self.writer.flush()?)
+    }
 }
 
 struct Extent {

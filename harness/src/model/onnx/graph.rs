@@ -5,6 +5,12 @@ use std::collections::HashSet;
 use super::*;
 
 impl ModelProto {
+    pub fn import_microsoft(&mut self) {
+        if !self.opset_import.iter().any(|opset| opset.domain == MICROSOFT) {
+            self.opset_import.push(Opset { domain: MICROSOFT.into(), version: 1 });
+        }
+    }
+
     pub fn opset(&self) -> i64 {
         let standard = self.opset_import.iter().find(|opset| matches!(&*opset.domain, "" | "ai.onnx"));
         standard.map_or(0, |opset| opset.version)
@@ -120,6 +126,10 @@ impl ValueInfo {
 
     pub fn element(&self) -> Option<Element> {
         Element::from_repr(self.tensor()?.elem_type)
+    }
+
+    pub fn rank(&self) -> Option<usize> {
+        Some(self.tensor()?.shape.as_ref()?.dim.len())
     }
 
     /// The size of a dimension, if the graph fixes it.

@@ -1,12 +1,14 @@
 //! ONNX files: their messages, their tensors, and a way to build graphs.
 
 mod builder;
+mod decoder_parts;
 mod file;
 mod graph;
 mod proto;
 mod tensor;
 
 pub use builder::{Builder, MICROSOFT, smallest_model};
-pub use file::{external_files, read, weights_of, write};
+pub use decoder_parts::MASK;
+pub use file::{DataFile, external_files, map, read, weights_of, write};
 pub use proto::*;
 pub use tensor::{Element, Tensor};

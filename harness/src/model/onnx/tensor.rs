@@ -52,7 +52,7 @@ impl From<Precision> for Element {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tensor<'a> {
     pub element: Element,
     pub shape: Vec<usize>,

@@ -4,22 +4,25 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Storage, product};
+use super::products::{Products, Storage};
 use crate::model::onnx::{self, Element, ModelProto, Tensor, TensorProto};
 
-/// The highest accuracy level among the quantised products, if there are any. The CPU provider fuses
+/// The highest accuracy level that a MatMulNBits asks for.
+pub fn declared_accuracy_level(model: &ModelProto) -> Option<usize> {
+    let products = model.graph.all_nodes().filter(|node| node.op_type == "MatMulNBits");
+    products.map(|node| node.int("accuracy_level").unwrap_or(0).clamp(0, 4) as usize).max()
+}
+
+/// The level that the model runs at as it is, if it has quantised products. The CPU provider fuses
 /// DequantizeLinear and MatMul at level 4 unless it is told otherwise.
 pub fn accuracy_level(model: &ModelProto) -> Option<usize> {
-    let levels = model.graph.with_subgraphs().into_iter().flat_map(|graph| {
-        let quantized = graph
-            .node
-            .iter()
-            .filter(|node| product(graph, node).is_some_and(|product| product.storage == Storage::Quantized));
-        quantized.map(
-            |node| if node.op_type == "MatMulNBits" { node.int("accuracy_level").unwrap_or(0) as usize } else { 4 },
-        )
+    let products = Products::of(&model.graph);
+    let mut others = model.graph.all_nodes().filter(|node| node.op_type != "MatMulNBits");
+    let int8 = others.any(|node| {
+        node.op_type == "DynamicQuantizeLinear"
+            || products.at(node).is_some_and(|product| product.storage == Storage::Quantized)
     });
-    levels.max()
+    int8.then_some(4).or(declared_accuracy_level(model))
 }
 
 pub fn set_accuracy_level(model: &mut ModelProto, level: usize) -> Result<()> {
@@ -31,30 +34,31 @@ pub fn set_accuracy_level(model: &mut ModelProto, level: usize) -> Result<()> {
     })
 }
 
-/// Turns every f16 into f32, which changes no weight.
-pub fn widen(model: &mut ModelProto, folder: &Path) -> Result<()> {
-    const NARROW: i32 = Element::F16 as i32;
-    let widen_tensor = |tensor: &mut TensorProto| -> Result<()> {
-        if tensor.data_type == NARROW {
-            let narrow = onnx::weights_of(tensor, folder)?;
-            *tensor = Tensor::floats(Element::F32, &narrow.shape, &narrow.to_f32(0..narrow.count())?)
-                .into_proto(&tensor.name);
+/// Turns every float of one type into the other. From f16 to f32 that changes no weight.
+pub fn convert_floats(model: &mut ModelProto, from: Element, to: Element, folder: &Path) -> Result<()> {
+    let largest = if to == Element::F16 { half::f16::MAX.to_f32() } else { f32::INFINITY };
+    let convert = |tensor: &mut TensorProto| -> Result<()> {
+        if tensor.data_type == from as i32 {
+            let stored = onnx::weights_of(tensor, folder)?;
+            let values: Vec<f32> =
+                stored.to_f32(0..stored.count())?.iter().map(|value| value.clamp(-largest, largest)).collect();
+            *tensor = Tensor::floats(to, &stored.shape, &values).into_proto(&tensor.name);
         }
         Ok(())
     };
     model.graph.edit_all(&mut |graph| {
-        graph.initializer.iter_mut().try_for_each(widen_tensor)?;
+        graph.initializer.iter_mut().try_for_each(convert)?;
         for node in &mut graph.node {
-            node.attribute.iter_mut().filter_map(|attribute| attribute.t.as_mut()).try_for_each(widen_tensor)?;
+            node.attribute.iter_mut().filter_map(|attribute| attribute.t.as_mut()).try_for_each(convert)?;
             for name in ["to", "output_dtype"] {
-                if node.int(name) == Some(NARROW.into()) {
-                    node.set(name, Element::F32);
+                if node.int(name) == Some(from as i64) {
+                    node.set(name, to);
                 }
             }
         }
         let values = graph.input.iter_mut().chain(&mut graph.output).chain(&mut graph.value_info);
         let types = values.filter_map(|value| value.r#type.as_mut()?.tensor.as_mut());
-        types.filter(|tensor| tensor.elem_type == NARROW).for_each(|tensor| tensor.elem_type = Element::F32 as i32);
+        types.filter(|tensor| tensor.elem_type == from as i32).for_each(|tensor| tensor.elem_type = to as i32);
         Ok(())
     })
 }

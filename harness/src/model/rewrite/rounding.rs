@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Product, Storage, product};
+use super::products::{Product, Products, Storage};
 use crate::model::onnx::{Builder, Element, ModelProto, Node};
 use crate::terms::Placement;
 
@@ -31,18 +31,22 @@ impl Rounding {
 }
 
 pub fn simulate(model: &mut ModelProto, rounding: Rounding) -> Result<()> {
-    let (opset, mut graphs) = (model.opset(), 0);
+    let (opset, products, mut graphs) = (model.opset(), Products::of(&model.graph), 0);
     model.graph.edit_all(&mut |graph| {
         graphs += 1;
-        let products: Vec<_> = graph.node.iter().map(|node| product(graph, node)).collect();
+
         let nodes = std::mem::take(&mut graph.node);
         let mut b = Builder::new(std::mem::take(graph), opset, &format!("/epdiff/rounding{graphs}"));
-        for (mut node, product) in nodes.into_iter().zip(products) {
-            match (rounding, product) {
+        for mut node in nodes {
+            match (rounding, products.at(&node)) {
+                (Rounding::Int8 { levels }, _) if node.op_type == "DynamicQuantizeLinear" => {
+                    node.input[0] = quantize(&mut b, &node.input[0], None, levels);
+                    b.graph.node.push(node);
+                }
                 (Rounding::Float { bits }, product) => round_outputs(&mut b, node, product, bits),
                 (Rounding::Int8 { levels }, product) => {
                     if let Some(Product { depth, storage: Storage::Quantized | Storage::Dequantized }) = product {
-                        node.input[0] = quantize(&mut b, &node.input[0], depth, levels);
+                        node.input[0] = quantize(&mut b, &node.input[0], Some(depth), levels);
                     }
                     b.graph.node.push(node);
                 }
@@ -83,11 +87,12 @@ fn round_outputs(b: &mut Builder, mut node: Node, product: Option<Product>, bits
     }
 }
 
-/// In blocks of 128, the widest that kernels use; a row that those do not divide is one block.
-fn quantize(b: &mut Builder, input: &str, depth: usize, levels: i32) -> String {
-    let block = [128, 64].into_iter().find(|block| depth.is_multiple_of(*block)).unwrap_or(depth);
+/// In blocks of 128, the widest that kernels use; a row that those do not divide is one block. With no
+/// `depth`, the whole tensor is.
+fn quantize(b: &mut Builder, input: &str, depth: Option<usize>, levels: i32) -> String {
+    let block = depth.map(|depth| [128, 64].into_iter().find(|block| depth.is_multiple_of(*block)).unwrap_or(depth));
     let [levels, tiny] = [levels as f32, 1e-30].map(|constant| b.float(Element::F32, constant));
-    let blocks = b.reshape(input, &[-1, block as i64]);
+    let blocks = b.reshape(input, &block.map_or([1, -1], |block| [-1, block as i64]));
     let sizes = b.op("Abs", &[&blocks]);
     let largest = b.reduce("ReduceMax", &sizes, 1);
     let largest = b.op("Add", &[&largest, &tiny]);

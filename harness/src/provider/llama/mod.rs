@@ -68,7 +68,7 @@ impl Adapter for Backend {
 
     fn gap(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
         match basis {
-            Basis::Export(_) => Some("llama.cpp does not run ONNX models".into()),
+            Basis::Export(_) | Basis::TestData(_) => Some("llama.cpp does not run ONNX models".into()),
             Basis::Gguf { .. } => onnx_only(settings, &Settings::default()),
             Basis::Fixture(Family::Bert) if settings.kv_type.is_some() => Some("an encoder has no cache".into()),
             Basis::Fixture(family) => gguf::fixture_gap(*family, settings)

@@ -140,7 +140,9 @@ impl LlamaRuntime {
     fn prepare(&mut self, job: &Job, folder: &Path) -> Result<(PathBuf, Option<Simulation>)> {
         let recipe = &job.recipe;
         match &recipe.basis {
-            Basis::Export(path) => bail!("{} is an ONNX model, which llama.cpp does not run", path.display()),
+            Basis::Export(path) | Basis::TestData(path) => {
+                bail!("{} is an ONNX model, which llama.cpp does not run", path.display())
+            }
             Basis::Fixture(family) => {
                 ensure!(recipe.rounding.is_none(), "a fixture's budgets come from ONNX Runtime");
                 let path = folder.join("model.gguf");

@@ -3,6 +3,7 @@
 mod library;
 mod locate;
 mod placement;
+mod refusals;
 mod rows;
 mod runtime;
 mod session;
@@ -13,7 +14,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::adapter::{Adapter, Launch, Started, llama_only, onnx_arithmetic};
+use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithmetic};
 use super::install::Package;
 use crate::digest::Arithmetic;
 use crate::model::Basis;
@@ -65,6 +66,10 @@ impl Adapter for Native {
     fn gap(&self, _: &ProviderInfo, _: &Basis, settings: &Settings) -> Option<String> {
         let unreachable = self.memory.is_some() && settings.cache_junk != Junk::None;
         llama_only(settings).or(unreachable.then(|| "epdiff cannot write junk into this device's memory".into()))
+    }
+
+    fn common_refusals(&self) -> &'static [Refusal] {
+        refusals::CPU_KERNELS
     }
 
     fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {

@@ -7,7 +7,6 @@ use anyhow::Result;
 use ort::session::Session;
 use serde::Deserialize;
 
-use super::library::Library;
 use crate::files::{self, MIB};
 use crate::terms::Placement;
 
@@ -29,18 +28,6 @@ struct ProfiledNode {
 }
 
 impl Witness {
-    pub fn new(
-        library: &Library,
-        session: &Session,
-        provider: String,
-        operators: &BTreeMap<String, usize>,
-    ) -> Result<Self> {
-        Ok(match library.reports_assignment() {
-            true => Self::Known(tally(library.assignment(session)?, &provider)),
-            false => Self::Profiling { provider, operators: operators.clone() },
-        })
-    }
-
     /// Called after each run, so that only the first one pays for being profiled.
     pub fn settle(&mut self, session: &mut Session) -> Result<()> {
         if let Self::Profiling { provider, operators } = self {
@@ -57,7 +44,7 @@ impl Witness {
 }
 
 /// The copies that the runtime inserts around a provider are not work of the model's.
-fn tally(nodes: impl IntoIterator<Item = (String, String)>, provider: &str) -> Placement {
+pub fn tally(nodes: impl IntoIterator<Item = (String, String)>, provider: &str) -> Placement {
     let mut placement = Placement::default();
     for (ran_on, operator) in nodes.into_iter().filter(|(_, operator)| !operator.starts_with("Memcpy")) {
         placement.add(&operator, ran_on == provider);

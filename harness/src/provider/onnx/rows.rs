@@ -1,6 +1,6 @@
-//! The native providers, and what each is declared to refuse.
+//! The native providers.
 
-use super::{Native, Plugin, Wheel};
+use super::{Native, Plugin, Wheel, refusals};
 use crate::provider::Row;
 
 pub(super) const RUNTIME: Wheel = Wheel { name: "onnxruntime", pinned: "1.32.0" };
@@ -20,7 +20,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "openvino",
         starter: true,
-        refusals: &[],
+        refusals: refusals::OPENVINO,
         adapter: &Native {
             ort_name: "OpenVINO",
             append_as: Some("OpenVINO"),
@@ -32,7 +32,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "webgpu",
         starter: true,
-        refusals: &[],
+        refusals: refusals::WEBGPU,
         adapter: &Native {
             ort_name: "WebGpu",
             append_as: Some("WebGPU"),

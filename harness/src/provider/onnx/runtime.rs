@@ -11,7 +11,7 @@ use prost::Message;
 
 use super::Native;
 use super::library::{Library, PluginDevice, built_in_providers};
-use super::placement::Witness;
+use super::placement::{Witness, tally};
 use super::session::NativeSession;
 use crate::model::onnx;
 use crate::provider::adapter::{Launch, Runtime, Started};
@@ -105,7 +105,7 @@ impl NativeRuntime {
         Ok(builder)
     }
 
-    fn configure(&self, job: &Job, folder: &Path) -> Result<SessionBuilder> {
+    fn configure(&self, job: &Job, profile: Option<&Path>) -> Result<SessionBuilder> {
         let s = &job.settings;
         let level = match s.optimization {
             Optimization::None => GraphOptimizationLevel::Disable,
@@ -130,19 +130,21 @@ impl NativeRuntime {
         for (key, value) in entries {
             builder = builder.with_config_entry(key, value).map_err(plain)?;
         }
-        if self.library.reports_assignment() {
-            Ok(builder)
-        } else {
-            builder.with_profiling(folder.join("profile")).map_err(plain)
-        }
+        profile.into_iter().try_fold(builder, |builder, path| builder.with_profiling(path).map_err(plain))
     }
 }
 
 impl Runtime for NativeRuntime {
     fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
         let layout = job.write_onnx(folder)?;
-        let session = self.configure(job, folder)?.commit_from_file(&layout.graph)?;
-        let witness = Witness::new(&self.library, &session, self.native.full_name(), &layout.operators)?;
+        // The record of assignments does not reach into branches.
+        let profile = (layout.nested_work || !self.library.reports_assignment()).then(|| folder.join("profile"));
+        let session = self.configure(job, profile.as_deref())?.commit_from_file(&layout.graph)?;
+        let provider = self.native.full_name();
+        let witness = match profile {
+            Some(_) => Witness::Profiling { provider, operators: layout.operators.clone() },
+            None => Witness::Known(tally(self.library.assignment(&session)?, &provider)),
+        };
         Ok(Box::new(Feeder::new(NativeSession::new(session, self.native.memory, witness)?, layout)))
     }
 }

@@ -1,0 +1,230 @@
+//! `epdiff check`
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::flags::{CommonFlags, ProviderFlags};
+use super::{Exit, print, print_json};
+use crate::case::Override;
+use crate::diagnose::check::{self, Answer, Finding, Perplexity, Probe, Stage};
+use crate::model::{HubId, Model};
+use crate::report::{Live, Report, printable, table};
+use crate::run::Providers;
+use crate::terms::{Event, Status};
+
+#[derive(Args)]
+pub struct Check {
+    /// A model's folder or file, or a hub id: owner/name[/folder or file][@revision].
+    model: String,
+    #[command(flatten)]
+    providers: ProviderFlags,
+    /// Keeps only the first N layers and the head, for a fast look at every real shape.
+    #[arg(long, value_name = "N")]
+    layers: Option<usize>,
+    /// Stops after this long, as in 90s, 10m or 2h, and lists what is unchecked.
+    #[arg(long, default_value = "10m", value_parser = duration)]
+    time: Duration,
+    /// Changes the model or its prompt, as in block_size=128, precision=f16 or prompt_file=story.txt.
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<Override>,
+    /// Sets a provider's option.
+    #[arg(long, value_name = "PROVIDER.KEY=VALUE")]
+    option: Vec<Override>,
+    /// Writes what was checked as DIR/cases/NAME.yaml and DIR/snapshots/NAME.json.
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Where report.json goes.
+    #[arg(long, value_name = "DIR", default_value = "reports/latest")]
+    report_dir: PathBuf,
+    #[command(flatten)]
+    common: CommonFlags,
+}
+
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+/// What has been found so far.
+#[derive(Default)]
+struct Findings {
+    probes: Vec<Probe>,
+    ahead: Vec<Stage>,
+    unchecked: Vec<(String, String)>,
+    perplexity: Option<Perplexity>,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<Exit> {
+        let (named, network) = (self.providers.named()?, self.common.network());
+        let (model, hub) = self.open()?;
+        let overrides = self.set.iter().chain(&self.option).cloned().collect();
+        let check = Arc::new(check::Check {
+            name: self.case_name(),
+            model: Arc::new(model),
+            overrides,
+            layers: self.layers,
+            network,
+        });
+        let mut findings = Findings { ahead: check.stages()?, ..Findings::default() };
+        if let Some(case) = self.save.as_ref().map(|folder| folder.join(format!("cases/{}.yaml", check.name))) {
+            ensure!(!case.exists(), "{} exists; move it, or save somewhere else", case.display());
+        }
+        self.say(&format!("{}: {}", check.name, check.model.describe()));
+        if named.is_empty() {
+            crate::provider::install(&crate::terms::ProviderSpec::pinned(check.model.reference_provider()), network)?;
+        }
+        let mut providers = Providers::start(&named, network)?;
+        let basis = check.model.basis();
+        providers.ready.retain(|provider| {
+            !named.is_empty() || provider.row.gap(&provider.info, &basis, &crate::terms::Settings::default()).is_none()
+        });
+        self.follow(&check, &providers, &mut findings)?;
+
+        let mut live = Live::new(Report::new(None), &self.report_dir);
+        live.take(Event::Started(providers.roster(findings.probes.len())))?;
+        for (index, probe) in findings.probes.iter().enumerate() {
+            live.take(Event::Finished { index, result: Box::new(probe.result.clone()) })?;
+        }
+        live.finish()?;
+        let answers: Vec<Answer> =
+            providers.ready.iter().map(|provider| check::answer(&findings.probes, &provider.info.label)).collect();
+        self.conclude(&answers, &providers, &findings)?;
+        if let Some(folder) = self.save.as_ref().filter(|_| !findings.probes.is_empty()) {
+            let [case, snapshot] = check.save(&findings.probes, &self.model_value(hub, folder)?, folder)?;
+            self.say(&format!("saved {} and {}", case.display(), snapshot.display()));
+        }
+
+        let uncompared = |answer: &&Answer| answer.status == Status::Skipped;
+        ensure!(answers.iter().filter(uncompared).count() < answers.len(), "nothing was compared");
+        if let Some(answer) = answers.iter().find(uncompared).filter(|_| !named.is_empty()) {
+            anyhow::bail!("{} was named, but compared nothing", answer.provider);
+        }
+        let jumps = findings.perplexity.is_some_and(|perplexity| perplexity.jumps_at.is_some());
+        Ok(if jumps || answers.iter().any(|answer| answer.status == Status::Fail) {
+            Exit::Failed
+        } else {
+            Exit::AsExpected
+        })
+    }
+
+    /// A path that exists outranks a hub id, and so does one whose first folder does.
+    fn open(&self) -> Result<(Model, Option<HubId>)> {
+        let path = Path::new(&self.model);
+        let is_local = path.iter().next().is_some_and(|first| Path::new(first).exists());
+        match self.model.parse::<HubId>().ok().filter(|_| !is_local) {
+            None => Ok((Model::open(path)?, None)),
+            Some(id) => {
+                let (file, exact) = id.fetch(self.common.network())?;
+                Ok((Model::open(&file)?, Some(exact)))
+            }
+        }
+    }
+
+    fn case_name(&self) -> String {
+        let path = std::fs::canonicalize(&self.model)
+            .unwrap_or_else(|_| self.model.split('@').next().unwrap_or_default().into());
+        let is_telling = |name: &&str| !["onnx", "model", "config", "genai_config"].contains(name);
+        let names = path.iter().rev().filter_map(|part| part.to_str());
+        let mut names = names.map(|name| {
+            [".onnx", ".gguf", ".safetensors", ".json"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
+        });
+        names
+            .find(is_telling)
+            .unwrap_or("model")
+            .replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "-")
+            .trim_start_matches('.')
+            .into()
+    }
+
+    fn model_value(&self, hub: Option<HubId>, folder: &Path) -> Result<String> {
+        if let Some(id) = hub {
+            return Ok(format!("{{hub: {}}}", json!(id.to_string())));
+        }
+        std::fs::create_dir_all(folder.join("cases"))?;
+        let path = pathdiff::diff_paths(std::path::absolute(&self.model)?, folder.join("cases").canonicalize()?);
+        Ok(format!(
+            "{{path: {}}}",
+            json!(path.context("the model has no path from the case")?.to_string_lossy().replace('\\', "/"))
+        ))
+    }
+
+    /// With `--json`, standard output is kept for the result.
+    fn say(&self, line: &str) {
+        if self.common.json { eprintln!("{}", printable(line)) } else { print(&format!("{}\n", printable(line))) }
+    }
+
+    /// The work is on a thread of its own, which is left behind at the deadline; its workers end with this process.
+    fn follow(&self, check: &Arc<check::Check>, providers: &Providers, findings: &mut Findings) -> Result<()> {
+        let (started, (sender, received)) = (Instant::now(), mpsc::channel());
+        let (work, ready) = (check.clone(), providers.ready.clone());
+        let thread = std::thread::spawn(move || work.run(&ready, &|finding| _ = sender.send(finding)));
+        let progress =
+            ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
+        progress.enable_steady_tick(Duration::from_millis(250));
+        let say =
+            |line: String| progress.suspend(|| self.say(&format!("{:>5} s  {line}", started.elapsed().as_secs())));
+        let mut reported = 0;
+        let stopped = loop {
+            match received.recv_timeout(self.time.saturating_sub(started.elapsed())) {
+                Err(stopped) => break stopped,
+                Ok(Finding::Working(what)) => progress.set_message(printable(&what)),
+                Ok(Finding::Probed(probe)) => findings.probes.push(*probe),
+                Ok(Finding::Unchecked(stage, why)) => {
+                    findings.ahead.remove(0);
+                    findings.unchecked.push((stage.to_string(), why));
+                }
+                Ok(Finding::Perplexity(Ok(perplexity))) => say(findings.perplexity.insert(perplexity).to_string()),
+                Ok(Finding::Perplexity(Err(why))) => findings.unchecked.push(("perplexity".into(), why)),
+                Ok(Finding::Finished(stage)) => {
+                    findings.ahead.remove(0);
+                    let new = &findings.probes[std::mem::replace(&mut reported, findings.probes.len())..];
+                    let labels: indexmap::IndexSet<&str> = new.iter().map(|probe| &*probe.result.provider).collect();
+                    let statuses: Vec<String> =
+                        labels.iter().map(|label| format!("{label} {}", check::answer(new, label).status)).collect();
+                    say(format!("{stage}: {}", statuses.join(", ")));
+                }
+            }
+        };
+        progress.finish_and_clear();
+        if stopped == mpsc::RecvTimeoutError::Timeout {
+            findings.unchecked.extend(findings.ahead.iter().map(|stage| (stage.to_string(), "the time was up".into())));
+            return Ok(());
+        }
+        match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+            // What was found before the error still stands.
+            Err(error) if !findings.probes.is_empty() => {
+                findings.unchecked.extend(findings.ahead.iter().map(|stage| (stage.to_string(), format!("{error:#}"))))
+            }
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, answers: &[Answer], providers: &Providers, findings: &Findings) -> Result<()> {
+        if self.common.json {
+            let unchecked: Vec<_> =
+                findings.unchecked.iter().map(|(what, why)| json!({"what": what, "why": why})).collect();
+            let trials: Vec<_> = findings.probes.iter().map(|probe| &probe.result).collect();
+            return print_json(
+                &json!({"answers": answers, "perplexity": findings.perplexity, "unchecked": unchecked, "unavailable": providers.unavailable, "trials": trials}),
+            );
+        }
+        let mut unchecked = indexmap::IndexMap::<&str, Vec<&str>>::new();
+        findings.unchecked.iter().for_each(|(what, why)| unchecked.entry(why).or_default().push(what));
+        print("\n");
+        unchecked.iter().for_each(|(why, what)| self.say(&format!("unchecked, since {why}: {}", what.join("; "))));
+        let missing = providers
+            .unavailable
+            .iter()
+            .map(|missing| [missing.provider.clone(), format!("was not run: {}", missing.reason)]);
+        let rows = missing.chain(answers.iter().map(|answer| [answer.provider.clone(), answer.answer.clone()]));
+        print(&table(&rows.map(|row| row.map(|cell| printable(&cell)).into()).collect::<Vec<_>>()));
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! Checks a model that has no case: picks the sweeps, computes their references, and runs them cheapest first.
+
+mod answer;
+mod perplexity;
+mod stages;
+
+pub use answer::{Answer, Probe, answer};
+pub use perplexity::Perplexity;
+pub use stages::Stage;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+
+use self::stages::{Pairs, forms, memory_needed};
+use crate::case::{Case, Override};
+use crate::files;
+use crate::model::Model;
+use crate::provider::Provider;
+use crate::run::{Executor, References, Trial};
+use crate::snapshot::{Recorder, Snapshot, wants};
+use crate::terms::*;
+
+/// Perplexity is measured past half the context and past 2048 tokens, where exports tend to break, if that is affordable.
+const PERPLEXITY_WORK: usize = 1_000_000_000_000;
+
+pub enum Finding {
+    /// What is being worked on now.
+    Working(String),
+    Probed(Box<Probe>),
+    /// A stage has run on every provider that has not failed before it.
+    Finished(Stage),
+    Unchecked(Stage, String),
+    Perplexity(Result<Perplexity, String>),
+}
+
+pub struct Check {
+    pub name: String,
+    pub model: Arc<Model>,
+    pub overrides: Vec<Override>,
+    pub layers: Option<usize>,
+    pub network: Network,
+}
+
+impl Check {
+    /// A variant of the model with the overrides and nothing else. Bad ones are found here, before any long work.
+    fn base(&self) -> Result<Settings> {
+        let layers = self.layers.map(|layers| ("layers", layers.to_string()));
+        let short = (!self.has_prompt()).then(|| ("prompt_length", "1".into()));
+        Ok(self.case(&[layers.into_iter().chain(short).collect()])?.variants[0].settings.clone())
+    }
+
+    fn has_prompt(&self) -> bool {
+        ["prompt", "prompt_file", "tokens", "prompt_length"].iter().any(|name| self.is_fixed(name))
+    }
+
+    fn is_fixed(&self, name: &str) -> bool {
+        self.overrides.iter().any(|set| set.is(name))
+    }
+
+    pub fn stages(&self) -> Result<Vec<Stage>> {
+        let base = self.base()?;
+        let whole = Stage { layers: self.layers, lengths: vec![base.prompt_length] };
+        if self.is_fixed("prompt_length") {
+            return Ok(vec![whole]);
+        }
+        let mut stages =
+            stages::stages(&self.model, if self.has_prompt() { base.prompt_length } else { base.context }, self.layers);
+        let has_whole =
+            stages.iter().any(|stage| stage.layers == self.layers && stage.lengths.contains(&base.prompt_length));
+        stages.extend((self.has_prompt() && !has_whole).then_some(whole));
+        Ok(stages)
+    }
+
+    /// A case's keys, less `model`, for these variants.
+    pub fn case_text(&self, variants: &[Pairs]) -> String {
+        let entry = |pairs: &Pairs| {
+            format!(
+                "  - {{{}}}\n",
+                pairs.iter().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>().join(", ")
+            )
+        };
+        format!("include:\n{}", variants.iter().map(entry).collect::<String>())
+    }
+
+    fn case(&self, variants: &[Pairs]) -> Result<Case> {
+        Case::of_model(&self.name, self.model.clone(), &self.case_text(variants), &self.overrides)
+    }
+
+    /// The cached reference of this model, at every depth and length that was ever checked.
+    fn cached_snapshot(&self) -> Result<PathBuf> {
+        let identity = serde_json::to_vec(&self.model.identity(&self.model.defaults())?)?;
+        Ok(files::cache("references")?.join(format!("{}.json", &files::sha256(&identity)[..16])))
+    }
+
+    pub fn run(&self, providers: &[Arc<Provider>], tell: &dyn Fn(Finding)) -> Result<()> {
+        let path = self.cached_snapshot()?;
+        let mut session = Session {
+            check: self,
+            recorder: Recorder::new(self.network),
+            executor: Executor::new(References::new(&[], None, self.network), providers.len()),
+            // It is only a cache.
+            snapshot: Snapshot::read(&path).unwrap_or_default(),
+            path,
+            probes: Vec::new(),
+            tell,
+        };
+        let forms = forms(&self.base()?, |name| self.is_fixed(name), !self.model.quantizes_activations());
+        let mut perplexity_length = self.perplexity_length();
+        for stage in self.stages()? {
+            let healthy: Vec<_> = providers
+                .iter()
+                .filter(|provider| answer::edge(&session.probes, &provider.info.label).is_none())
+                .cloned()
+                .collect();
+            if let Some(length) =
+                perplexity_length.take_if(|_| healthy.is_empty() || stage.layers.is_none() && stage.lengths[0] > 256)
+            {
+                self.tell_perplexity(length, tell);
+            }
+            let (needed, available) = (memory_needed(&self.model, &stage), available_memory());
+            if healthy.is_empty() {
+                tell(Finding::Unchecked(stage, "every provider has already failed".into()));
+            } else if needed > available {
+                tell(Finding::Unchecked(
+                    stage,
+                    format!("it may need {} of memory, and {} is free", HumanBytes(needed), HumanBytes(available)),
+                ));
+            } else {
+                session.run_stage(&stage, &forms, &healthy)?;
+                healthy.iter().try_for_each(|provider| session.narrow(provider))?;
+                tell(Finding::Finished(stage));
+            }
+        }
+        perplexity_length.into_iter().for_each(|length| self.tell_perplexity(length, tell));
+        Ok(())
+    }
+
+    fn perplexity_length(&self) -> Option<usize> {
+        let own = self.model.defaults();
+        let affordable = (PERPLEXITY_WORK / self.model.weight_count(&own).max(1)).max(256);
+        let mut lengths = [own.context / 2 + 512, 2560, 1024, 256].into_iter().map(|length| length.min(own.context));
+        let fits = |length: &usize| {
+            *length <= affordable.min(8704)
+                && memory_needed(&self.model, &Stage { layers: None, lengths: vec![*length] }) < available_memory()
+        };
+        lengths.find(fits).filter(|_| self.layers.is_none() && own.logits != Logits::None && own.decode > 0)
+    }
+
+    fn tell_perplexity(&self, length: usize, tell: &dyn Fn(Finding)) {
+        tell(Finding::Working(format!("perplexity over {length} tokens")));
+        tell(Finding::Perplexity(
+            Perplexity::measure(&self.model, length, self.network).map_err(|error| format!("{error:#}")),
+        ));
+    }
+
+    /// Writes what was probed as a case and its snapshot. `model` is the case's `model` value.
+    pub fn save(&self, probes: &[Probe], model: &str, folder: &Path) -> Result<[PathBuf; 2]> {
+        let variants: Vec<Pairs> = probes
+            .iter()
+            .map(|probe| pairs(probe.layers, &probe.form, probe.length))
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect();
+        let (case, cached) = (self.case(&variants)?, Snapshot::read(&self.cached_snapshot()?)?);
+        let wants = case.variants.iter().map(|variant| wants(&case, variant)).collect::<Result<Vec<_>>>()?.concat();
+        let fixed = self.overrides.iter().map(Override::as_case_line).collect::<Result<String>>()?;
+        let paths =
+            [folder.join(format!("cases/{}.yaml", self.name)), folder.join(format!("snapshots/{}.json", self.name))];
+        cached.only(&wants).write(&paths[1])?;
+        let text = format!("model: {model}\n{fixed}{}", self.case_text(&variants));
+        files::replace(&paths[0], |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))?;
+        Ok(paths)
+    }
+}
+
+fn pairs(layers: Option<usize>, form: &Pairs, length: usize) -> Pairs {
+    layers
+        .map(|layers| ("layers", layers.to_string()))
+        .into_iter()
+        .chain(form.clone())
+        .chain([("prompt_length", length.to_string())])
+        .collect()
+}
+
+/// Where the system does not say, nothing is skipped for it.
+fn available_memory() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return u64::MAX };
+    system.refresh_memory();
+    system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.available_memory())
+}
+
+struct Session<'a> {
+    check: &'a Check,
+    recorder: Recorder,
+    executor: Executor,
+    snapshot: Snapshot,
+    path: PathBuf,
+    probes: Vec<Probe>,
+    tell: &'a dyn Fn(Finding),
+}
+
+impl Session<'_> {
+    fn run_stage(&mut self, stage: &Stage, forms: &[Pairs], providers: &[Arc<Provider>]) -> Result<()> {
+        let points: Vec<(&Pairs, usize)> =
+            forms.iter().flat_map(|form| stage.lengths.iter().map(move |length| (form, *length))).collect();
+        let case = Arc::new(
+            self.check
+                .case(&points.iter().map(|(form, length)| pairs(stage.layers, form, *length)).collect::<Vec<_>>())?,
+        );
+        let lacks = |variant: &&_| {
+            wants(&case, variant).is_ok_and(|wants| wants.iter().any(|want| self.snapshot.expected(want).is_err()))
+        };
+        let lacking: Vec<_> = case.variants.iter().filter(lacks).collect();
+        if !lacking.is_empty() {
+            (self.tell)(Finding::Working(format!("{stage}: the reference")));
+            self.executor.release_workers();
+            self.snapshot = self
+                .recorder
+                .record(&case, &lacking, &self.snapshot, false)
+                .context("the reference cannot be computed")?;
+            self.recorder = Recorder::new(self.check.network);
+            self.snapshot.write(&self.path)?;
+        }
+        self.executor.references.insert(&case, self.snapshot.clone());
+        for provider in providers {
+            for (index, (form, length)) in points.iter().enumerate() {
+                (self.tell)(Finding::Working(format!("{stage}: {}", provider.info.label)));
+                let result = self.executor.run(&Trial::new(&case, index, provider, Tier::Full))?;
+                let probe = self.probes.push_mut(Probe {
+                    layers: stage.layers,
+                    form: (*form).clone(),
+                    length: *length,
+                    result,
+                });
+                (self.tell)(Finding::Probed(Box::new(probe.clone())));
+                // One form's failure says enough, and each costs a second run.
+                let ends_form = points.get(index + 1).is_none_or(|(next, _)| next != form);
+                if ends_form && answer::edge(&self.probes, &provider.info.label).is_some() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Halves the gap between a length that passes and one that fails, until they are neighbours.
+    fn narrow(&mut self, provider: &Arc<Provider>) -> Result<()> {
+        while let Some((failing, Some(passing))) = answer::edge(&self.probes, &provider.info.label) {
+            let middle = passing.midpoint(failing.length);
+            let was_tried = |probe: &Probe| {
+                probe.length == middle
+                    && probe.layers == failing.layers
+                    && probe.form == failing.form
+                    && probe.result.provider == provider.info.label
+            };
+            if self.probes.iter().any(was_tried) {
+                break;
+            }
+            let (stage, form) = (Stage { layers: failing.layers, lengths: vec![middle] }, failing.form.clone());
+            self.run_stage(&stage, &[form], std::slice::from_ref(provider))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Which model is meant, where a folder or a repository holds several.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::config::{self, Config};
+use crate::files;
+
+/// Parts of a path that mark a model as narrowed or quantised.
+const NARROWED: [&str; 10] = ["fp16", "int4", "int8", "quant", "bnb4", "_q", "-q", ".q", "_o", "iq"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    /// Relative, with `/` between its parts.
+    #[serde(rename = "rfilename")]
+    pub path: String,
+    pub size: Option<u64>,
+}
+
+/// Whether `path` is the graph, or holds weights of it.
+pub fn belongs_to(model: &str, path: &str) -> bool {
+    match model.strip_suffix(".safetensors") {
+        Some(_) => path.ends_with(".safetensors") && Path::new(path).parent() == Path::new(model).parent(),
+        None => path.starts_with(model),
+    }
+}
+
+/// The only model, or else the only one that is not quantised. A checkpoint is the last resort,
+/// since the exports beside it are what people run.
+pub fn choose<'a>(place: &str, files: &'a [Listed]) -> Result<&'a str> {
+    let paths = || files.iter().map(|file| &*file.path);
+    let has_merged = paths().any(|path| path.contains("_merged"));
+    // A merged decoder stands for the two that it was made of.
+    let is_half = |path: &str| {
+        path.contains("decoder_with_past_model")
+            || has_merged && path.contains("decoder_model") && !path.contains("_merged")
+    };
+    let exports: Vec<&str> =
+        paths().filter(|path| (path.ends_with(".onnx") || path.ends_with(".gguf")) && !is_half(path)).collect();
+    ensure!(
+        !exports.iter().any(|path| path.contains("encoder_model") || path.contains("vision_")),
+        "{place} is a multimodal or an encoder-decoder model, which is not supported"
+    );
+    let whole: Vec<&str> = exports
+        .iter()
+        .copied()
+        .filter(|path| !NARROWED.iter().any(|mark| path.to_lowercase().replace("_onnx", "").contains(mark)))
+        .collect();
+    let checkpoint = paths().filter(|path| path.ends_with(".safetensors")).min_by_key(|path| path.matches('/').count());
+    match (&exports[..], &whole[..], checkpoint) {
+        ([], _, None) => bail!("{place} holds no .onnx, .gguf or .safetensors file"),
+        ([], _, Some(only)) | (&[only], ..) | (_, &[only], _) => Ok(only),
+        _ => {
+            let size = |model: &str| {
+                files.iter().filter(|file| belongs_to(model, &file.path)).map(|file| file.size).sum::<Option<u64>>()
+            };
+            let line = |model: &&str| {
+                format!(
+                    "\n  {place}/{model}{}",
+                    size(model).map(|size| format!("  {}", indicatif::HumanBytes(size))).unwrap_or_default()
+                )
+            };
+            bail!(
+                "{place} holds several models; name one:{}",
+                exports.iter().chain(&checkpoint).map(line).collect::<String>()
+            )
+        }
+    }
+}
+
+/// The file that stands for the model at `path`.
+pub fn model_file(path: &Path) -> Result<PathBuf> {
+    ensure!(path.exists(), "there is no model at {}", path.display());
+    let is_config = [config::GENAI, config::TRANSFORMERS].iter().any(|name| path.ends_with(name));
+    if path.is_file() && !is_config {
+        return Ok(path.into());
+    }
+    let folder = if is_config { std::path::absolute(path)?.with_file_name("") } else { path.into() };
+    if let Some(graph) = Config::read(&folder)?.graph {
+        return Ok(folder.join(graph));
+    }
+    Ok(folder.join(choose(folder.to_string_lossy().trim_end_matches(['/', '\\']), &list(&folder)?)?))
+}
+
+pub fn list(folder: &Path) -> Result<Vec<Listed>> {
+    let listed = |file: PathBuf| Listed {
+        size: file.metadata().ok().map(|about| about.len()),
+        path: file.strip_prefix(folder).unwrap_or(&file).to_string_lossy().replace('\\', "/"),
+    };
+    Ok(files::walk(folder, |_| true)?.into_iter().map(listed).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(paths: &str) -> Result<String> {
+        let files: Vec<_> = paths.split(' ').map(|path| Listed { path: path.into(), size: Some(2048) }).collect();
+        choose("here", &files).map(String::from)
+    }
+
+    #[test]
+    fn the_one_unquantised_model_is_the_default() {
+        assert_eq!(
+            chosen("model.safetensors onnx/model_q4f16.onnx onnx/model.onnx onnx/model_O2.onnx").unwrap(),
+            "onnx/model.onnx"
+        );
+        assert_eq!(
+            chosen("decoder_model.onnx decoder_with_past_model.onnx decoder_model_merged.onnx").unwrap(),
+            "decoder_model_merged.onnx"
+        );
+        assert_eq!(chosen("config.json model.safetensors").unwrap(), "model.safetensors");
+    }
+
+    #[test]
+    fn several_are_listed_with_their_sizes() {
+        let complaint = chosen("cpu-int4/model.onnx cpu-int4/model.onnx.data m-Q8_0.gguf").unwrap_err().to_string();
+        assert!(
+            complaint.ends_with("\n  here/cpu-int4/model.onnx  4.00 KiB\n  here/m-Q8_0.gguf  2.00 KiB"),
+            "{complaint}"
+        );
+    }
+}

@@ -1,0 +1,41 @@
+//! What the native providers say that they do not implement. A wrong result is never declared here.
+
+use crate::provider::Refusal;
+use crate::terms::*;
+
+fn needs_opset_23(s: &Settings) -> bool {
+    s.attention == Attention::Standard || s.rotary == Rotary::Standard || s.norm_form == NormForm::Standard
+}
+
+/// Any provider may leave a node to these. The ranges start at 1 to leave out plug-ins, which are numbered from 0.
+#[rustfmt::skip]
+pub const CPU_KERNELS: &[Refusal] = &[
+    Refusal { releases: ">=1, <1.23", when: needs_opset_23, message: "support for domain ai.onnx is till opset",
+        reason: "this release has no opset 23" },
+    Refusal { releases: ">=1, <1.23", when: |s| s.embedding_table == Table::Quantized, message: "Unrecognized attribute: bits",
+        reason: "GatherBlockQuantized takes no packed bytes in this release" },
+    Refusal { releases: ">=1, <1.23", when: |s| s.bits == 8, message: "quantization is supported",
+        reason: "MatMulNBits does not take 8 bits in this release" },
+    Refusal { releases: ">=1, <1.25", when: |s| s.bits == 2, message: "quantization is supported",
+        reason: "MatMulNBits does not take 2 bits in this release" },
+    Refusal { releases: ">=1.27, <1.32", when: |s| s.block_size > 256, message: "block_size",
+        reason: "MatMulNBits takes blocks of up to 256 in this release" },
+    Refusal { releases: "*", when: |s| s.bits == 8 && (s.group_index || s.zero_points == ZeroPoints::Float), message: "supported for unpacked compute",
+        reason: "the CPU's 8-bit MatMulNBits takes no g_idx and no float zero points" },
+    Refusal { releases: "*", when: |s| s.bits == 8 && s.zero_points == ZeroPoints::Float, message: "does not support 8-bit weights with floating-point zero points",
+        reason: "the CPU's 8-bit MatMulNBits takes no g_idx and no float zero points" },
+    Refusal { releases: "*", when: |s| s.bits == 2 && s.group_index && s.zero_points == ZeroPoints::Float, message: "g_idx (reorder index) is not supported",
+        reason: "the CPU's 2-bit MatMulNBits takes no g_idx with float zero points" },
+];
+
+#[rustfmt::skip]
+pub const OPENVINO: &[Refusal] = &[
+    Refusal { releases: "*", when: |s| s.matmul == MatMul::Qdq && s.scales == Scales::Block && s.hidden_size % s.block_size != 0,
+        message: "DequantizeLinear doesn't support case when dimension", reason: "OpenVINO's DequantizeLinear takes only whole blocks" },
+];
+
+#[rustfmt::skip]
+pub const WEBGPU: &[Refusal] = &[
+    Refusal { releases: "*", when: |s| s.group_index, message: "group_idx as input is not supported yet",
+        reason: "WebGPU's MatMulNBits takes no group index" },
+];

@@ -1,0 +1,39 @@
+//! Folders in ONNX's test-data layout.
+
+use epdiff::model::onnx::{self, Element, Tensor};
+use prost::Message;
+
+use crate::support::Project;
+
+/// `y = x x`, where x is 2 times the identity.
+fn write_folder(project: &Project, folder: &str, corner: f32) {
+    let diagonal = |value: f32| (0..16).map(|index| if index % 5 == 0 { value } else { 0.0 }).collect::<Vec<_>>();
+    let mut wrong = diagonal(4.0);
+    wrong[15] = corner;
+    project.write(&format!("{folder}/model.onnx"), onnx::smallest_model().encode_to_vec());
+    for (file, values) in [("0/input_0", diagonal(2.0)), ("0/output_0", diagonal(4.0)), ("1/input_0", diagonal(2.0)), ("1/output_0", wrong)] {
+        let tensor = Tensor::floats(Element::F32, &[4, 4], &values).into_proto("");
+        project.write(&format!("{folder}/test_data_set_{file}.pb"), tensor.encode_to_vec());
+    }
+}
+
+#[test]
+fn a_tree_has_one_trial_for_each_folder_and_provider() {
+    let project = Project::new();
+    write_folder(&project, "node/a/square", 4.0001);
+    write_folder(&project, "node/b/square", 4.01);
+    for provider in ["cpu", "openvino", "webgpu", "web-wasm"] {
+        let ran = project.run(&["node", "-p", provider]).exits(1);
+        assert_eq!(ran.outcomes(), [format!("a/square::default::{provider} pass"), format!("b/square::default::{provider} mismatch")]);
+        assert!(ran.stdout.contains("`y` of test_data_set_1 differs in 1 of 16 values, first at index 15"));
+    }
+}
+
+#[test]
+fn a_folder_without_its_outputs_is_an_error_and_not_a_pass() {
+    let project = Project::new();
+    write_folder(&project, "square", 4.0);
+    assert_eq!(project.run(&["square", "-p", "cpu"]).exits(0).outcomes(), ["square::default::cpu pass"]);
+    std::fs::remove_file(project.path("square/test_data_set_1/output_0.pb")).unwrap();
+    assert!(project.run(&["square", "-p", "cpu"]).exits(2).stderr.contains("output_0.pb"));
+}
