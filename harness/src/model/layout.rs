@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::config::Config;
 use super::onnx::{self, Element, ModelProto, ValueInfo};
+use super::rewrite;
 use crate::terms::Placement;
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,8 @@ pub struct CacheTensor {
     pub present: String,
     pub heads: usize,
     pub head_size: usize,
+    /// For a windowed cache, which the kernel evicts from: its slots.
+    pub window: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -110,7 +113,9 @@ impl Layout {
                 "`{}` is not laid out as [batch, heads, tokens, size]",
                 past.name
             );
+            let reader = model.graph.node.iter().find(|node| node.input.contains(&past.name));
             cache.push(CacheTensor {
+                window: reader.and_then(rewrite::cache_window),
                 past: port(past).with_context(unknown)?,
                 present: output(&name("present", "present"))
                     .with_context(|| format!("`{}` has no output to follow it", past.name))?,

@@ -69,8 +69,8 @@ impl<S: Session> Decoder for Feeder<S> {
             Junk::Nan => f32::NAN,
         };
         for tensor in &self.layout.cache {
-            let shape =
-                [self.masks.len(), tensor.heads, if shared { self.settings.capacity() } else { 0 }, tensor.head_size];
+            let slots = if shared { tensor.window.unwrap_or(self.settings.capacity()) } else { 0 };
+            let shape = [self.masks.len(), tensor.heads, slots, tensor.head_size];
             let empty = Tensor::floats(tensor.past.element, &shape, &vec![unused; shape.iter().product()]);
             self.session.hold(&tensor.past.name, &empty, shared)?;
         }

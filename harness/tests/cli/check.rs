@@ -22,13 +22,21 @@ fn answer(ran: &Ran, provider: usize) -> String {
 #[test]
 fn the_first_bad_length_is_found_though_int8_would_hide_it_and_the_saved_case_repeats_it() {
     let project = with_model("layers: 5\ncontext: 100\nsliding_window: 50\naccuracy_level: 4");
-    let ran = check(&project, &["mine", "-p", "cpu", "-p", "cpu@1.23.2", "--set", "decode=0", "--save", "kept"]).exits(1);
+    let ran =
+        check(&project, &["mine", "-p", "cpu", "-p", "cpu@1.23.2", "--set", "decode=0", "--save", "kept"]).exits(1);
     assert!(answer(&ran, 0).starts_with("matches the CPU to within"), "{}", answer(&ran, 0));
-    assert!(answer(&ran, 1).starts_with("differs from 51 tokens on; 50 pass (2 layers, accuracy_level=1)"), "{}", answer(&ran, 1));
+    assert!(
+        answer(&ran, 1).starts_with("differs from 51 tokens on; 50 pass (2 layers, accuracy_level=1)"),
+        "{}",
+        answer(&ran, 1)
+    );
     assert_eq!(ran.json()["unchecked"], Value::Array(Vec::new()));
 
     project.run(&["kept/cases", "-p", "cpu"]).exits(0);
-    let outcomes = project.run(&["kept/cases", "-p", "cpu@1.23.2", "--filter", "layers=2,accuracy_level=1,prompt_length=51:"]).exits(1).outcomes();
+    let outcomes = project
+        .run(&["kept/cases", "-p", "cpu@1.23.2", "--filter", "layers=2,accuracy_level=1,prompt_length=51:"])
+        .exits(1)
+        .outcomes();
     assert_eq!(outcomes.len(), 1);
     assert!(check(&project, &["mine", "--save", "kept"]).exits(2).stderr.contains("exists"));
 }
@@ -40,7 +48,8 @@ fn dropping_layers_gives_the_model_that_never_had_them() {
     // A fixture's final norm is its last layer's, so the short model is given the long one's.
     let [long, mut model] = [&cut, &short].map(|project| onnx::read(&project.path("mine/model.onnx")).unwrap());
     let is_gain = |tensor: &onnx::TensorProto| tensor.name.contains("gain");
-    model.graph.initializer.iter_mut().rfind(|tensor| is_gain(tensor)).unwrap().raw_data = long.graph.initializer.into_iter().rfind(is_gain).unwrap().raw_data;
+    model.graph.initializer.iter_mut().rfind(|tensor| is_gain(tensor)).unwrap().raw_data =
+        long.graph.initializer.into_iter().rfind(is_gain).unwrap().raw_data;
     onnx::write(model, &short.path("mine/short.onnx")).unwrap();
 
     let tops = |project: &Project, case: &str| {
@@ -53,7 +62,23 @@ fn dropping_layers_gives_the_model_that_never_had_them() {
 #[test]
 fn a_model_quantised_anew_in_blocks_of_128_fails_on_jsep_alone() {
     let project = with_model("layers: 1\nmatmul: dense");
-    let ran = check(&project, &["mine", "-p", "cpu", "-p", "web-jsep", "--set", "block_size=128", "--set", "prompt_length=4", "--set", "decode=1"]).exits(1);
+    let ran = check(
+        &project,
+        &[
+            "mine",
+            "-p",
+            "cpu",
+            "-p",
+            "web-jsep",
+            "--set",
+            "block_size=128",
+            "--set",
+            "prompt_length=4",
+            "--set",
+            "decode=1",
+        ],
+    )
+    .exits(1);
     assert!(answer(&ran, 0).starts_with("matches") && answer(&ran, 1).starts_with("differs"), "{}", ran.stdout);
 }
 
@@ -70,7 +95,8 @@ fn an_unsupported_model_gets_one_sentence() {
     project.write("vision/genai_config.json", config.replace(r#""decoder""#, r#""vision": {}, "decoder""#));
     project.write("lost/genai_config.json", &config).write("two/a_q4.onnx", "a").write("two/a_int8.onnx", "b");
     project.write("gpt/config.json", r#"{"model_type": "gpt2"}"#).write("gpt/model.safetensors", "");
-    let complaints = ["vision", "lost", "two", "gpt", "nothing"].map(|model| check(&project, &[model]).exits(2).stderr).concat();
+    let complaints =
+        ["vision", "lost", "two", "gpt", "nothing"].map(|model| check(&project, &[model]).exits(2).stderr).concat();
     insta::with_settings!({filters => vec![(r"read \S+/lost", "read lost")]}, { insta::assert_snapshot!(complaints) });
 }
 
@@ -78,7 +104,11 @@ fn an_unsupported_model_gets_one_sentence() {
 #[ignore = "downloads from the hub"]
 fn an_encoder_from_the_hub_raises_no_false_alarm_quantised_or_not() {
     for model in ["Xenova/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"] {
-        let ran = check(&Project::new(), &[model, "-p", "cpu", "-p", "openvino", "--set", "prompt=A short sentence about a small boat."]).exits(0);
+        let ran = check(
+            &Project::new(),
+            &[model, "-p", "cpu", "-p", "openvino", "--set", "prompt=A short sentence about a small boat."],
+        )
+        .exits(0);
         assert!(answer(&ran, 1).starts_with("matches"), "{}", ran.stdout);
     }
 }

@@ -11,7 +11,12 @@ fn write_folder(project: &Project, folder: &str, corner: f32) {
     let mut wrong = diagonal(4.0);
     wrong[15] = corner;
     project.write(&format!("{folder}/model.onnx"), onnx::smallest_model().encode_to_vec());
-    for (file, values) in [("0/input_0", diagonal(2.0)), ("0/output_0", diagonal(4.0)), ("1/input_0", diagonal(2.0)), ("1/output_0", wrong)] {
+    for (file, values) in [
+        ("0/input_0", diagonal(2.0)),
+        ("0/output_0", diagonal(4.0)),
+        ("1/input_0", diagonal(2.0)),
+        ("1/output_0", wrong),
+    ] {
         let tensor = Tensor::floats(Element::F32, &[4, 4], &values).into_proto("");
         project.write(&format!("{folder}/test_data_set_{file}.pb"), tensor.encode_to_vec());
     }
@@ -24,7 +29,10 @@ fn a_tree_has_one_trial_for_each_folder_and_provider() {
     write_folder(&project, "node/b/square", 4.01);
     for provider in ["cpu", "openvino", "webgpu", "web-wasm"] {
         let ran = project.run(&["node", "-p", provider]).exits(1);
-        assert_eq!(ran.outcomes(), [format!("a/square::default::{provider} pass"), format!("b/square::default::{provider} mismatch")]);
+        assert_eq!(
+            ran.outcomes(),
+            [format!("a/square::default::{provider} pass"), format!("b/square::default::{provider} mismatch")]
+        );
         assert!(ran.stdout.contains("`y` of test_data_set_1 differs in 1 of 16 values, first at index 15"));
     }
 }

@@ -81,7 +81,7 @@ fn describe_failure(probes: &[Probe], failing: &Probe, passing: Option<usize>) -
         .map(|probe| probe.length)
         .min();
     let extent = match (passing, recovers, failing.length) {
-        (_, Some(longer), length) => format!("at {length} tokens, but not at {longer}"),
+        (_, Some(longer), length) => format!("at length {length}, but not at {longer}"),
         (Some(shorter), None, length) => format!("from {length} tokens on; {shorter} pass"),
         (None, None, 1) => "at every length tried".into(),
         (None, None, length) => format!("at every length tried, from {length} tokens"),

@@ -9,7 +9,11 @@ const NORM_GAINS: [usize; 2] = [14, 15];
 const WINDOWED_CACHE: &str = "sliding_window_cache";
 
 pub fn is_fused(node: &Node) -> bool {
-    node.op_type == "GroupQueryAttention" && (has_norms(node) || node.int(WINDOWED_CACHE) == Some(1))
+    node.op_type == "GroupQueryAttention" && (has_norms(node) || cache_window(node).is_some())
+}
+
+pub fn cache_window(node: &Node) -> Option<usize> {
+    node.int("local_window_size").filter(|_| node.int(WINDOWED_CACHE) == Some(1))?.try_into().ok()
 }
 
 fn has_norms(node: &Node) -> bool {

@@ -9,7 +9,7 @@ mod products;
 mod rounding;
 
 pub use blocks::requantize;
-pub use fused::{is_fused, unfuse};
+pub use fused::{cache_window, is_fused, unfuse};
 pub use layers::keep_layers;
 pub use outputs::shape_outputs;
 pub use precision::{accuracy_level, convert_floats, declared_accuracy_level, set_accuracy_level};

@@ -40,13 +40,15 @@ pub fn simulate(model: &mut ModelProto, rounding: Rounding) -> Result<()> {
         for mut node in nodes {
             match (rounding, products.at(&node)) {
                 (Rounding::Int8 { levels }, _) if node.op_type == "DynamicQuantizeLinear" => {
-                    node.input[0] = quantize(&mut b, &node.input[0], None, levels);
+                    // Such a graph is already int8 in its reference. Providers differ by which roundings
+                    // flip, so a nudge in f16's last bits stands for them.
+                    node.input[0] = round(&mut b, &node.input[0], 11 + 127 - levels, 1.0);
                     b.graph.node.push(node);
                 }
                 (Rounding::Float { bits }, product) => round_outputs(&mut b, node, product, bits),
                 (Rounding::Int8 { levels }, product) => {
                     if let Some(Product { depth, storage: Storage::Quantized | Storage::Dequantized }) = product {
-                        node.input[0] = quantize(&mut b, &node.input[0], Some(depth), levels);
+                        node.input[0] = quantize(&mut b, &node.input[0], depth, levels);
                     }
                     b.graph.node.push(node);
                 }
@@ -75,24 +77,28 @@ fn round_outputs(b: &mut Builder, mut node: Node, product: Option<Product>, bits
     }
     b.graph.node.push(node);
     for (name, exact) in names {
-        // Veltkamp's split: with c = y * (2^(24 - bits) + 1), c - (c - y) is y rounded to `bits` bits.
-        let [splitter, gain] = [2f32.powi(24 - bits) + 1.0, gain].map(|constant| b.float(Element::F32, constant));
-        let c = b.op("Mul", &[&exact, &splitter]);
-        let rest = b.op("Sub", &[&c, &exact]);
-        let rounded = b.op("Sub", &[&c, &rest]);
-        let error = b.op("Sub", &[&rounded, &exact]);
-        let error = b.op("Mul", &[&error, &gain]);
-        b.op("Add", &[&exact, &error]);
+        round(b, &exact, bits, gain);
         b.name_last(&name);
     }
 }
 
-/// In blocks of 128, the widest that kernels use; a row that those do not divide is one block. With no
-/// `depth`, the whole tensor is.
-fn quantize(b: &mut Builder, input: &str, depth: Option<usize>, levels: i32) -> String {
-    let block = depth.map(|depth| [128, 64].into_iter().find(|block| depth.is_multiple_of(*block)).unwrap_or(depth));
+/// Adds `gain` times the error of keeping `bits` bits.
+fn round(b: &mut Builder, exact: &str, bits: i32, gain: f32) -> String {
+    // Veltkamp's split: with c = y * (2^(24 - bits) + 1), c - (c - y) is y rounded.
+    let [splitter, gain] = [2f32.powi(24 - bits) + 1.0, gain].map(|constant| b.float(Element::F32, constant));
+    let c = b.op("Mul", &[exact, &splitter]);
+    let rest = b.op("Sub", &[&c, exact]);
+    let rounded = b.op("Sub", &[&c, &rest]);
+    let error = b.op("Sub", &[&rounded, exact]);
+    let error = b.op("Mul", &[&error, &gain]);
+    b.op("Add", &[exact, &error])
+}
+
+/// In blocks of 128, the widest that kernels use; a row that those do not divide is one block.
+fn quantize(b: &mut Builder, input: &str, depth: usize, levels: i32) -> String {
+    let block = [128, 64].into_iter().find(|block| depth.is_multiple_of(*block)).unwrap_or(depth);
     let [levels, tiny] = [levels as f32, 1e-30].map(|constant| b.float(Element::F32, constant));
-    let blocks = b.reshape(input, &block.map_or([1, -1], |block| [-1, block as i64]));
+    let blocks = b.reshape(input, &[-1, block as i64]);
     let sizes = b.op("Abs", &[&blocks]);
     let largest = b.reduce("ReduceMax", &sizes, 1);
     let largest = b.op("Add", &[&largest, &tiny]);

@@ -26,6 +26,12 @@ pub const CPU_KERNELS: &[Refusal] = &[
         reason: "the CPU's 8-bit MatMulNBits takes no g_idx and no float zero points" },
     Refusal { releases: "*", when: |s| s.bits == 2 && s.group_index && s.zero_points == ZeroPoints::Float, message: "g_idx (reorder index) is not supported",
         reason: "the CPU's 2-bit MatMulNBits takes no g_idx with float zero points" },
+    Refusal { releases: "*", when: |s| s.fused, message: "k_norm_weight inputs are not supported",
+        reason: "the CPU's GroupQueryAttention has no norms inside it" },
+    Refusal { releases: "<1.32", when: |s| s.fused, message: "GroupQueryAttention:1) has input size 16",
+        reason: "GroupQueryAttention has no norms inside it in this release" },
+    Refusal { releases: "<1.32", when: |s| s.fused, message: "Unrecognized attribute: sliding_window_cache",
+        reason: "GroupQueryAttention has no windowed cache in this release" },
 ];
 
 #[rustfmt::skip]
