@@ -44,15 +44,14 @@ fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial
         .map_err(|cause| anyhow!("EPDIFF_TIER: {cause}"))?;
     // nextest starts a process for each trial, which should read one case and probe one provider.
     let exact = arguments.filter.as_deref().filter(|_| arguments.exact);
-    let offline = std::env::var("EPDIFF_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0" | "false"));
-    let network = if offline { Network::Offline } else { Network::Allowed };
+    let network = Network::from_environment();
     let only = exact.and_then(|name| name.split("::").next()).map(String::from);
     let catalog = Catalog::load(
         &Request { paths: vec![cases.into()], only, network, ..Request::default() },
         &run::provider_names(),
     )?;
 
-    let named = run::specs_from_environment()?;
+    let named = run::named_specs(&[])?;
 
     let network = if named.is_empty() { Network::Offline } else { network };
     let specs = if named.is_empty() { run::default_specs() } else { named.clone() };

@@ -125,7 +125,8 @@ proptest! {
         std::fs::write(&file, &snapshot[..at.index(snapshot.len() - 2)]).unwrap();
         prop_assert!(Snapshot::read(file.path()).is_err());
         onnx::write(onnx::smallest_model(), file.path()).unwrap();
-        file.as_file().set_len(at.index(file.as_file().metadata().unwrap().len() as usize) as u64).unwrap();
+        let model = std::fs::read(&file).unwrap();
+std::fs::write(&file, &model[..at.index(model.len())]).unwrap();
         prop_assert!(onnx::read(file.path()).is_err());
     }
 

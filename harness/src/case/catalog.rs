@@ -102,9 +102,10 @@ impl Loader<'_> {
         if !self.known.contains_key(&folder) {
             let mut known = Vec::new();
             for file in if folder.exists() { yaml_files(&folder)? } else { Vec::new() } {
-                known.extend(
-                    KnownFailure::read_file(&files::shortest(&file), self.provider_names)?.into_iter().map(Arc::new),
-                );
+                for mut entry in KnownFailure::read_file(&files::shortest(&file), self.provider_names)? {
+                    entry.editable = !self.built_in || self.request.known.contains(&folder);
+                    known.push(Arc::new(entry));
+                }
             }
             self.known.insert(folder.clone(), known);
         }

@@ -21,6 +21,8 @@ pub struct KnownFailure {
     pub error: Option<RangeInclusive<f32>>,
     /// Part of the failure's message.
     pub message: String,
+    /// False for the built-in catalog's own.
+    pub editable: bool,
     providers: Names,
     versions: VersionReq,
     /// A kind of device, or part of its name.
@@ -52,6 +54,7 @@ impl KnownFailure {
             |name: &str| optional(name).ok_or_else(|| node.mistake(format!("a known failure needs `{name}`")));
         let kind = required("kind")?;
         let known = Self {
+            editable: true,
             reason: required("reason")?.text()?.trim().into(),
             providers: providers(required("provider")?, provider_names)?,
             kind: kind.scalar()?.parse().map_err(|cause| kind.mistake(cause))?,

@@ -96,13 +96,12 @@ impl Override {
         self.0.key.is(setting)
     }
 
-    /// The same as a line of a case in any folder. A prompt file's text goes into it.
-    pub fn as_case_line(&self) -> anyhow::Result<String> {
-        let (key, text) = match self.is("prompt_file") {
+    /// The same as a key and a value of a case in any folder. A prompt file's text goes into it.
+    pub fn as_case_entry(&self) -> anyhow::Result<(String, String)> {
+        Ok(match self.is("prompt_file") {
             true => ("prompt".into(), read_prompt(Path::new(""), &self.0.text)?),
             false => (self.0.key.to_string(), self.0.text.clone()),
-        };
-        Ok(format!("{key}: {}\n", serde_json::json!(text)))
+        })
     }
 }
 

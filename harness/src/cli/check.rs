@@ -14,7 +14,7 @@ use super::{Exit, print, print_json};
 use crate::case::Override;
 use crate::diagnose::check::{self, Answer, Finding, Perplexity, Probe, Stage};
 use crate::model::{HubId, Model};
-use crate::report::{Live, Report, printable, table};
+use crate::report::{Live, ONLY_CPU, Report, printable, table};
 use crate::run::Providers;
 use crate::terms::{Event, Status};
 
@@ -50,6 +50,17 @@ fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
+/// No stage is this much more work than the one before, so such a silence is no mere lack of time.
+fn suspect_hang(probes: &[Probe], provider: &str, silence: Duration) -> Option<anyhow::Error> {
+    let timings =
+        probes.iter().filter(|probe| probe.result.provider == provider).filter_map(|probe| probe.result.timing);
+    let slowest =
+        timings.map(|timing| timing.load_seconds + timing.prefill_seconds + timing.decode_seconds).reduce(f64::max)?;
+    (silence.as_secs_f64() > 60.0 + 30.0 * slowest).then(|| {
+        anyhow::anyhow!("{provider} may hang: it had been silent for {} s when the time was up", silence.as_secs())
+    })
+}
+
 /// What has been found so far.
 #[derive(Default)]
 struct Findings {
@@ -57,11 +68,14 @@ struct Findings {
     ahead: Vec<Stage>,
     unchecked: Vec<(String, String)>,
     perplexity: Option<Perplexity>,
+    /// Why the check broke off, other than for time.
+    error: Option<anyhow::Error>,
 }
 
 impl Check {
     pub fn execute(self) -> Result<Exit> {
         let (named, network) = (self.providers.named()?, self.common.network());
+        ensure!(!self.set.iter().any(|set| set.is("layers")), "use --layers to keep a model's first layers");
         let (model, hub) = self.open()?;
         let overrides = self.set.iter().chain(&self.option).cloned().collect();
         let check = Arc::new(check::Check {
@@ -72,8 +86,8 @@ impl Check {
             network,
         });
         let mut findings = Findings { ahead: check.stages()?, ..Findings::default() };
-        if let Some(case) = self.save.as_ref().map(|folder| folder.join(format!("cases/{}.yaml", check.name))) {
-            ensure!(!case.exists(), "{} exists; move it, or save somewhere else", case.display());
+        for file in self.save.iter().flat_map(|folder| check.saved_files(folder)) {
+            ensure!(!file.exists(), "{} exists; move it, or save somewhere else", file.display());
         }
         self.say(&format!("{}: {}", check.name, check.model.describe()));
         if named.is_empty() {
@@ -100,6 +114,7 @@ impl Check {
             self.say(&format!("saved {} and {}", case.display(), snapshot.display()));
         }
 
+        findings.error.map_or(Ok(()), Err)?;
         let uncompared = |answer: &&Answer| answer.status == Status::Skipped;
         ensure!(answers.iter().filter(uncompared).count() < answers.len(), "nothing was compared");
         if let Some(answer) = answers.iter().find(uncompared).filter(|_| !named.is_empty()) {
@@ -169,18 +184,30 @@ impl Check {
         progress.enable_steady_tick(Duration::from_millis(250));
         let say =
             |line: String| progress.suspend(|| self.say(&format!("{:>5} s  {line}", started.elapsed().as_secs())));
-        let mut reported = 0;
+        let (mut reported, mut waiting, mut perplexity_pending) = (0, None, check.has_perplexity());
         let stopped = loop {
             match received.recv_timeout(self.time.saturating_sub(started.elapsed())) {
                 Err(stopped) => break stopped,
                 Ok(Finding::Working(what)) => progress.set_message(printable(&what)),
-                Ok(Finding::Probed(probe)) => findings.probes.push(*probe),
+                Ok(Finding::Probing(stage, provider)) => {
+                    progress.set_message(printable(&format!("{stage}: {provider}")));
+                    waiting = Some((provider, Instant::now()));
+                }
+                Ok(Finding::Probed(probe)) => {
+                    waiting = None;
+                    findings.probes.push(*probe);
+                }
                 Ok(Finding::Unchecked(stage, why)) => {
                     findings.ahead.remove(0);
                     findings.unchecked.push((stage.to_string(), why));
                 }
-                Ok(Finding::Perplexity(Ok(perplexity))) => say(findings.perplexity.insert(perplexity).to_string()),
-                Ok(Finding::Perplexity(Err(why))) => findings.unchecked.push(("perplexity".into(), why)),
+                Ok(Finding::Perplexity(measured)) => {
+                    perplexity_pending = false;
+                    match measured {
+                        Ok(perplexity) => say(findings.perplexity.insert(perplexity).to_string()),
+                        Err(why) => findings.unchecked.push(("perplexity".into(), why)),
+                    }
+                }
                 Ok(Finding::Finished(stage)) => {
                     findings.ahead.remove(0);
                     let new = &findings.probes[std::mem::replace(&mut reported, findings.probes.len())..];
@@ -192,16 +219,17 @@ impl Check {
             }
         };
         progress.finish_and_clear();
-        if stopped == mpsc::RecvTimeoutError::Timeout {
-            findings.unchecked.extend(findings.ahead.iter().map(|stage| (stage.to_string(), "the time was up".into())));
-            return Ok(());
-        }
-        match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            // What was found before the error still stands.
-            Err(error) if !findings.probes.is_empty() => {
-                findings.unchecked.extend(findings.ahead.iter().map(|stage| (stage.to_string(), format!("{error:#}"))))
-            }
-            result => result?,
+        let why = if stopped == mpsc::RecvTimeoutError::Timeout {
+            findings.error =
+                waiting.and_then(|(provider, since)| suspect_hang(&findings.probes, &provider, since.elapsed()));
+            "the time was up"
+        } else {
+            findings.error = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).err();
+            "the check broke off"
+        };
+        findings.unchecked.extend(findings.ahead.iter().map(|stage| (stage.to_string(), why.into())));
+        if perplexity_pending {
+            findings.unchecked.push(("perplexity".into(), why.into()));
         }
         Ok(())
     }
@@ -225,6 +253,13 @@ impl Check {
             .map(|missing| [missing.provider.clone(), format!("was not run: {}", missing.reason)]);
         let rows = missing.chain(answers.iter().map(|answer| [answer.provider.clone(), answer.answer.clone()]));
         print(&table(&rows.map(|row| row.map(|cell| printable(&cell)).into()).collect::<Vec<_>>()));
+        if answers
+            .iter()
+            .zip(&providers.ready)
+            .all(|(answer, provider)| answer.status == Status::Skipped || provider.info.name == "cpu")
+        {
+            self.say(ONLY_CPU);
+        }
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 
 use crate::case::{Catalog, Override, Request};
@@ -64,22 +64,14 @@ pub struct ProviderFlags {
 
 impl ProviderFlags {
     pub fn named(&self) -> Result<Vec<ProviderSpec>> {
-        if self.provider.is_empty() {
-            return crate::run::specs_from_environment();
-        }
-        // A path may hold a comma, so a list is taken apart only where it has no path.
-        let specs = self
-            .provider
-            .iter()
-            .flat_map(|text| if text.contains(['/', '\\']) { vec![&**text] } else { text.split(',').collect() });
-        specs.map(|spec| spec.parse().map_err(|cause: String| anyhow!(cause))).collect()
+        crate::run::named_specs(&self.provider)
     }
 }
 
 #[derive(Args)]
 pub struct CommonFlags {
-    /// Never fetches a runtime.
-    #[arg(long, env = "EPDIFF_OFFLINE", value_parser = clap::builder::FalseyValueParser::new())]
+    /// Never fetches a runtime or a model; also EPDIFF_OFFLINE=1.
+    #[arg(long)]
     offline: bool,
     /// Prints the result as JSON.
     #[arg(long)]
@@ -88,6 +80,6 @@ pub struct CommonFlags {
 
 impl CommonFlags {
     pub fn network(&self) -> Network {
-        if self.offline { Network::Offline } else { Network::Allowed }
+        if self.offline { Network::Offline } else { Network::from_environment() }
     }
 }

@@ -9,7 +9,7 @@ use super::flags::{CaseFlags, CommonFlags, ProviderFlags};
 use super::{Exit, print, print_json};
 use crate::report::{self, Live, Report};
 use crate::run::{Executor, Providers, References, Selection, Shard, plan};
-use crate::terms::{Status, Tier};
+use crate::terms::{Status, Tier, TrialResult};
 
 #[derive(Args)]
 pub struct Run {
@@ -38,6 +38,14 @@ impl Run {
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;
 
+        if self.shard.is_some() {
+            let whole = plan(&catalog.cases, &providers.ready, &Selection { shard: None, ..selection })?;
+            for spec in &named {
+                let runs = whole.iter().any(|trial| trial.skip.is_none() && trial.provider.info.label == spec.label);
+                ensure!(runs, "{} was named, but would compare nothing in any shard", spec.label);
+            }
+        }
+
         let executor = Executor::new(References::new(&self.cases.set, self.cases.snapshots.as_deref(), network), jobs);
         let mut live = Live::new(Report::new(self.shard), &self.report_dir);
         executor.run_all(&trials, &providers, jobs, |event| live.take(event))?;
@@ -59,9 +67,11 @@ impl Run {
             }
             ensure!(report.tally(|_| true).judged() > 0, "every trial was skipped, so nothing was compared");
         }
-        let tally = report.tally(|_| true);
-        let can_be_mended = catalog.cases.iter().any(|case| !case.built_in);
-        let failed = tally.count(Status::Fail) > 0 || tally.count(Status::Fixed) > 0 && can_be_mended;
+        // Nobody can take an entry out of the built-in catalog.
+        let entries = catalog.cases.iter().flat_map(|case| &case.known).filter(|known| known.editable);
+        let can_be_removed =
+            |trial: &TrialResult| entries.clone().any(|known| trial.verdict.reason.as_ref() == Some(&known.reason));
+        let failed = report.tally(|_| true).count(Status::Fail) + report.tally(can_be_removed).count(Status::Fixed) > 0;
         Ok(if failed { Exit::Failed } else { Exit::AsExpected })
     }
 }

@@ -78,13 +78,14 @@ impl Checkpoint {
         files::fill_once(&built, |folder| {
             eprintln!("Building an f32 graph from the checkpoint");
             let maps = shards.iter().map(|shard| onnx::map(shard)).collect::<Result<Vec<_>>>()?;
-            let read = |(map, shard): (&'_ bytes::Bytes, &PathBuf)| {
-                SafeTensors::deserialize(map)
-                    .map(drop)
-                    .with_context(|| format!("{} is damaged or cut short", shard.display()))
+            let read = |index: usize| {
+                SafeTensors::deserialize(&maps[index])
+                    .with_context(|| format!("{} is damaged or cut short", shards[index].display()))
             };
-            maps.iter().zip(&shards).try_for_each(read)?;
-            let shards = maps.iter().map(|map| SafeTensors::deserialize(map)).collect::<Result<_, _>>()?;
+            let shards = (0..maps.len()).map(read).collect::<Result<Vec<_>>>()?;
+            let mut names = std::collections::HashSet::new();
+            let distinct = shards.iter().flat_map(SafeTensors::names).all(|name| names.insert(name.to_owned()));
+            ensure!(distinct, "{} holds several checkpoints; give each a folder of its own", self.folder.display());
             let b = Builder::new(Graph { name: "checkpoint".into(), ..Graph::default() }, 17, "/model");
             let mut writer = Writer { c: self, b, shards, data: DataFile::create(folder, "model.onnx.data")? };
             writer.forward()?;
@@ -171,8 +172,10 @@ impl Writer<'_> {
         let [last_positions, total_length, _] = self.b.lengths_from_mask();
         let rotary = c.rotary()?;
         let [cos, sin] = [libm::cos, libm::sin].map(|wave| {
-            let angles = (0..c.context)
-                .flat_map(|position| rotary.frequencies.iter().map(move |frequency| position as f64 * frequency));
+            // In f32, as transformers takes them.
+            let angles = (0..c.context).flat_map(|position| {
+                rotary.frequencies.iter().map(move |frequency| f64::from(position as f32 * *frequency as f32))
+            });
             let table: Vec<f32> = angles.map(|angle| (wave(angle) * rotary.gain) as f32).collect();
             self.store(Tensor::floats(Element::F32, &[c.context, rotary.frequencies.len()], &table))
         });

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::config::{self, Config};
 use super::onnx::{self, Element, ModelProto};
-use super::{Identity, Layout, rewrite};
+use super::{Identity, Layout, Role, rewrite};
 use crate::files;
-use crate::terms::{Cache, Logits, Precision, Settings};
+use crate::terms::*;
 
 /// For a graph that nothing gives a context for.
 const ASSUMED_CONTEXT: usize = 512;
@@ -113,13 +113,13 @@ impl Export {
         ensure!(s.layers <= own.layers, "layers is {}, but the model has {} with a cache", s.layers, own.layers);
         ensure!(own.fused || !s.fused, "fused is true, but the model has no fused form to keep");
         ensure!(
-            s.padding != crate::terms::Padding::Left || layout.takes(super::Role::Positions),
+            s.padding != Padding::Left || layout.takes(Role::Positions),
             "padding on the left needs a model with `position_ids`"
         );
         ensure!(s.logits == Logits::None || layout.logits.is_some(), "logits must be none: the model has no head");
         ensure!(
-            !layout.cache.is_empty() || s.decode == 0 && s.prefill_chunk.is_none(),
-            "decode and prefill_chunk need a model with a cache"
+            !layout.cache.is_empty() || s.decode == 0 && s.prefill_chunk.is_none() && s.invariant != Invariant::Chunked,
+            "decode, prefill_chunk and `invariant: chunked` need a model with a cache"
         );
         Ok(())
     }
@@ -160,7 +160,8 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
         Some(1) => Logits::Last,
         _ => Logits::All,
     };
-    let defaults = Settings::default();
+    let (defaults, grouped) = (Settings::default(), layout.operators.contains_key("GroupQueryAttention"));
+    let captured = grouped && config.shares_buffer && config.captures_graph;
     Ok(Settings {
         context: config.context.unwrap_or(ASSUMED_CONTEXT).saturating_sub(config.reserved_positions),
         vocab_size: vocab_size
@@ -179,7 +180,10 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
         embeddings: logits == Logits::None,
         logits,
         decode: if layout.cache.is_empty() { 0 } else { defaults.decode },
-        cache: Cache::Auto,
+        attention: if grouped { Attention::Gqa } else { Attention::Plain },
+        rotary: if grouped { Rotary::Inside } else { Rotary::Apart },
+        cache: if captured { Cache::Shared } else { Cache::Auto },
+        mask: if captured { Mask::Static } else { Mask::Growing },
         ..defaults
     })
 }

@@ -113,6 +113,8 @@ fn share(original: &Path, copy: &Path) -> Result<()> {
     let original = fs::canonicalize(original)?;
     fs::create_dir_all(copy.parent().context("a file has a folder")?)?;
     // A hard link cannot cross file systems.
-    let shared = fs::hard_link(&original, copy).or_else(|_| fs::copy(&original, copy).map(drop));
+    // The copy is a new file: an old one could be a link to the user's own.
+    let duplicate = |_| std::io::copy(&mut fs::File::open(&original)?, &mut fs::File::create_new(copy)?).map(drop);
+    let shared = fs::hard_link(&original, copy).or_else(duplicate);
     shared.with_context(|| format!("cannot copy {} into the cache", original.display()))
 }

@@ -135,6 +135,7 @@ impl Model {
             accuracy_level: 1,
             optimization: Optimization::None,
             cache: Cache::Growing,
+            mask: Mask::Growing,
             kv_type: None,
             fused: false,
             logits: if has_head { Logits::All } else { Logits::None },

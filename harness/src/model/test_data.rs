@@ -46,7 +46,8 @@ impl TestData {
             model.graph.input.iter().filter(|input| model.graph.weight(&input.name).is_none()).collect();
         let ports = || inputs.iter().copied().chain(&model.graph.output);
         let unsupported = ports().find(|port| port.element().is_none_or(|element| element.bits() < 8));
-        let narrow = ports().any(|port| port.element() == Some(Element::F16));
+        let casts_to_f16 = model.graph.all_nodes().any(|node| node.int("to") == Some(Element::F16 as i64));
+        let narrow = casts_to_f16 || ports().any(|port| port.element() == Some(Element::F16));
         Ok(Self {
             settings: Settings {
                 precision: if narrow { Precision::F16 } else { Precision::F32 },

@@ -6,4 +6,4 @@ mod terminal;
 
 pub use live::Live;
 pub use summary::{Report, Tally};
-pub use terminal::{describe_failure, printable, render, table};
+pub use terminal::{ONLY_CPU, describe_failure, printable, render, table};

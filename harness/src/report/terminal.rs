@@ -8,6 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Report, Tally};
 use crate::terms::*;
 
+pub const ONLY_CPU: &str = "Only the CPU was compared; see `epdiff providers`";
 const STATUSES: [Status; 5] = [Status::Pass, Status::Fail, Status::Known, Status::Fixed, Status::Skipped];
 /// Trials that are named under one cause.
 const EXAMPLES: usize = 3;
@@ -154,7 +155,6 @@ fn last_line(report: &Report) -> String {
         .tally(|trial| report.roster.providers.iter().any(|info| info.label == trial.provider && info.name != "cpu"))
         .judged()
         == 0;
-    let warning =
-        if only_cpu && tally.judged() > 0 { ". Only the CPU was compared; see `epdiff providers`" } else { "" };
+    let warning = if only_cpu && tally.judged() > 0 { format!(". {ONLY_CPU}") } else { String::new() };
     format!("{} trials: {counts}{warning}\n", report.trials.len())
 }

@@ -22,9 +22,10 @@ pub fn run_twin(
     let changed = |settings: Settings| vec![Job { settings, ..job.clone() }];
     let twins = match s.invariant {
         Invariant::None => return Ok(Ok(())),
-        Invariant::Chunked => {
-            changed(Settings { prefill_chunk: if s.prefill_chunk.is_some() { None } else { Some(CHUNK) }, ..s.clone() })
-        }
+        Invariant::Chunked => changed(Settings {
+            prefill_chunk: (s.tokens_per_call() == s.prompt_length).then(|| CHUNK.min(s.prompt_length / 2)),
+            ..s.clone()
+        }),
         Invariant::Unoptimized => changed(Settings {
             optimization: Optimization::None,
             prepacking: false,

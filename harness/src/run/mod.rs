@@ -10,6 +10,6 @@ mod schedule;
 
 pub use execute::Executor;
 pub use plan::{Selection, Shard, Trial, plan, trial_name};
-pub use providers::{Providers, default_specs, provider_names, specs_from_environment};
+pub use providers::{Providers, default_specs, named_specs, provider_names};
 pub use references::References;
 pub use schedule::{default_jobs, in_parallel};

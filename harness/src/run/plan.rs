@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::case::{Case, Variant};
-use crate::digest::Arithmetic;
+use crate::digest::{Arithmetic, Float};
 use crate::model::Recipe;
 use crate::provider::{Provider, Refusal};
-use crate::terms::{DeviceKind, Tier};
+use crate::terms::{DeviceKind, Tier, options_allow_f16};
 
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -93,7 +93,12 @@ impl Trial {
     }
 
     pub fn arithmetic(&self) -> Arithmetic {
-        self.provider.row.arithmetic(&self.provider.info, &self.case.model.basis(), &self.variant().settings)
+        let (info, variant) = (&self.provider.info, self.variant());
+        let mut arithmetic = self.provider.row.arithmetic(info, &self.case.model.basis(), &variant.settings);
+        if options_allow_f16(&info.name, &variant.options_for(&info.name)) {
+            arithmetic.float = Float::F16;
+        }
+        arithmetic
     }
 
     /// Generous, since a false timeout on a busy machine is a false alarm.
@@ -120,6 +125,8 @@ pub fn plan(cases: &[Arc<Case>], providers: &[Arc<Provider>], selection: &Select
     ensure!(!trials.is_empty(), "no trial is selected; check --filter, --tier and the cases' `providers`");
     // By name alone, so that machines with different providers still split the work alike.
     if let Some(shard) = selection.shard {
+        // One shard may hold only skips, but the shards together may not.
+        ensure!(trials.iter().any(|trial| trial.skip.is_none()), "every trial of every shard would be skipped");
         trials.retain(|trial| crc32fast::hash(trial.name.as_bytes()) as usize % shard.count == shard.index - 1);
     }
     Ok(trials)

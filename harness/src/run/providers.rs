@@ -58,10 +58,12 @@ impl Providers {
     }
 }
 
-/// `EPDIFF_PROVIDERS`: specs with commas between them, or spaces where none has a path.
-pub fn specs_from_environment() -> Result<Vec<ProviderSpec>> {
-    let list = std::env::var("EPDIFF_PROVIDERS").unwrap_or_default();
-    let has_path = list.contains(['/', '\\']);
-    let specs = list.split(|c: char| c == ',' || c.is_whitespace() && !has_path).filter(|spec| !spec.trim().is_empty());
-    specs.map(|spec| spec.parse().map_err(|cause| anyhow::anyhow!("EPDIFF_PROVIDERS: {cause}"))).collect()
+/// The specs in `lists`, or with none in `EPDIFF_PROVIDERS`. Commas part them, and so do spaces where there is no path.
+pub fn named_specs(lists: &[String]) -> Result<Vec<ProviderSpec>> {
+    let from_environment = [std::env::var("EPDIFF_PROVIDERS").unwrap_or_default()];
+    let lists = if lists.is_empty() { &from_environment } else { lists };
+    let specs = lists
+        .iter()
+        .flat_map(|list| list.split(|c: char| c == ',' || c.is_whitespace() && !list.contains(['/', '\\'])));
+    specs.filter(|spec| !spec.trim().is_empty()).map(|spec| spec.parse().map_err(anyhow::Error::msg)).collect()
 }

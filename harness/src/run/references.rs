@@ -14,6 +14,8 @@ use crate::terms::{Invariant, Network};
 pub struct References {
     /// By the case's name.
     snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
+    /// Budgets for invariants, kept apart so that they never stand in for a missing snapshot.
+    computed: Mutex<HashMap<String, Snapshot>>,
     /// What `epdiff record` needs besides the case to make the same variants.
     record_flags: Vec<String>,
     network: Network,
@@ -23,7 +25,12 @@ impl References {
     pub fn new(overrides: &[Override], snapshots: Option<&std::path::Path>, network: Network) -> Self {
         let flags = overrides.iter().flat_map(|set| ["--set".into(), set.to_string()]);
         let folder = snapshots.into_iter().flat_map(|folder| ["--snapshots".into(), folder.display().to_string()]);
-        Self { snapshots: Mutex::default(), record_flags: flags.chain(folder).collect(), network }
+        Self {
+            snapshots: Mutex::default(),
+            computed: Mutex::default(),
+            record_flags: flags.chain(folder).collect(),
+            network,
+        }
     }
 
     /// Gives a case a snapshot that is not on disk.
@@ -47,9 +54,15 @@ impl References {
             |snapshot: &Snapshot| wants.iter().map(|want| snapshot.expected(want)).collect::<Result<Vec<_>, _>>();
         let mut found = look_up(&snapshot);
         if found.is_err() && variant.settings.invariant != Invariant::None {
-            let wider = Recorder::new(self.network).record(case, &[variant], &snapshot, false)?;
+            let mut computed = self.computed.lock().unwrap_or_else(PoisonError::into_inner);
+            let so_far = computed.remove(&case.name).unwrap_or_default();
+            let wider = if look_up(&so_far).is_ok() {
+                so_far
+            } else {
+                Recorder::new(self.network).record(case, &[variant], &so_far, false)?
+            };
             found = look_up(&wider);
-            self.insert(case, wider);
+            computed.insert(case.name.clone(), wider);
         }
         found.map_err(|change| {
             let path = case.path.display().to_string();

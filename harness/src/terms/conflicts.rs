@@ -36,6 +36,8 @@ const RULES: &[Conflict] = &[
         |s| s.cache_junk != Junk::None && s.cache != Cache::Shared),
     rule(&["invariant", "sequences"], "`invariant: alone` needs several sequences",
         |s| s.invariant == Invariant::Alone && s.sequences == 1),
+        rule(&["invariant", "prompt_length"], "`invariant: chunked` needs more than one token",
+        |s| s.invariant == Invariant::Chunked && s.prompt_length == 1),
     rule(&["rotary", "attention"], "only GroupQueryAttention has rotary inside it",
         |s| s.rotary == Rotary::Inside && s.attention != Attention::Gqa),
     rule(&["softcap", "attention"], "MultiHeadAttention has no soft cap",

@@ -16,7 +16,7 @@ pub use choices::*;
 pub use condition::Condition;
 pub use conflicts::Conflict;
 pub use events::*;
-pub use options::OptionKey;
+pub use options::{OptionKey, options_allow_f16};
 pub use outcome::*;
 pub use provider::*;
 pub use random::Random;

@@ -51,6 +51,7 @@ pub struct OptionKey {
     pub key: String,
     /// Set for an option that is on or off.
     booleans: Option<[&'static str; 2]>,
+    is_listed: bool,
 }
 
 impl OptionKey {
@@ -65,6 +66,7 @@ impl OptionKey {
         }
         let key = key.trim_start_matches(FORCE);
         Ok(Self {
+            is_listed: known.clone().any(|known| known == key),
             provider: table.provider,
             key: key.into(),
             booleans: table.flags.contains(&key).then_some(table.booleans),
@@ -87,9 +89,17 @@ impl OptionKey {
     }
 }
 
+/// Whether these options let a provider compute an f32 graph in f16. OpenVINO does off the CPU, unless it is told not to.
+pub fn options_allow_f16(provider: &str, options: &[(String, String)]) -> bool {
+    let value = |name: &str| options.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
+    provider == "openvino"
+        && value("precision")
+            .map_or(value("device_type").is_some_and(|device| device != "CPU"), |precision| precision == "FP16")
+}
+
 impl std::fmt::Display for OptionKey {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}.{}", self.provider, self.key)
+        write!(f, "{}.{}{}", self.provider, if self.is_listed { String::new() } else { FORCE.into() }, self.key)
     }
 }
 

@@ -30,6 +30,14 @@ pub enum Network {
     Offline,
 }
 
+impl Network {
+    /// What `EPDIFF_OFFLINE` allows.
+    pub fn from_environment() -> Self {
+        let value = std::env::var("EPDIFF_OFFLINE").unwrap_or_default().to_lowercase();
+        if ["", "0", "false", "no", "off"].contains(&&*value) { Self::Allowed } else { Self::Offline }
+    }
+}
+
 impl ProviderSpec {
     pub fn pinned(name: &str) -> Self {
         Self { label: name.into(), name: name.into(), device: None, origin: Origin::Pinned }

@@ -36,12 +36,27 @@ pub fn judge(outcome: &Outcome, standard: &Standard) -> Verdict {
                 .map_or_else(|| Verdict::failed(failure.clone()), |refusal| Verdict::skipped(refusal.reason));
         }
     };
+    if !standard.stored.is_empty() && observation.placement == Placement::default() {
+        return Verdict::skipped("the runtime folded the whole graph into constants, so no provider ran any of it");
+    }
     let mut verdict = Verdict::new(Status::Pass);
     (verdict.class, verdict.placement) = (Some(standard.arithmetic.to_string()), Some(observation.placement.clone()));
     if let Err(failure) = examine(observation, standard, &mut verdict) {
         return Verdict { status: Status::Fail, failure: Some(failure), ..verdict };
     }
-    verdict.rules_out = verdict.measurements.iter().map(digest::rules_out).chain(verdict.rules_out).reduce(f32::min);
+    // One output's tight budget says nothing of the other's.
+    let of_output = |output| {
+        verdict
+            .measurements
+            .iter()
+            .filter(|measurement| measurement.output == output)
+            .map(digest::rules_out)
+            .reduce(f32::min)
+    };
+    verdict.rules_out = [of_output(Output::Logits), of_output(Output::Embeddings), verdict.rules_out]
+        .into_iter()
+        .flatten()
+        .reduce(f32::max);
     match verdict.rules_out {
         Some(error) if error <= INCONCLUSIVE => verdict,
         Some(error) => Verdict {

@@ -8,6 +8,9 @@ use crate::model::onnx::{Element, Tensor};
 use crate::provider::Observation;
 use crate::terms::{Failure, FailureKind};
 
+/// Masks are filled with values of this size and more, which say nothing of the others.
+const MASKED: f64 = 1e4;
+
 /// How far a value may be off, as a share of itself or of its tensor's median size.
 fn tolerance(element: Element, arithmetic: Arithmetic) -> f64 {
     match (element, arithmetic.float) {
@@ -66,10 +69,9 @@ fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
 }
 
 fn compare_floats(observed: &[f64], expected: &[f64], tolerance: f64) -> Result<(), Failure> {
-    // A sum that nearly cancels has the error of its terms. The median stands for their size, and
-    // unlike a mean it is not raised by a mask's huge values.
+    // A sum that nearly cancels has the error of its terms. The median stands for their size.
     let mut sizes: Vec<f64> =
-        expected.iter().map(|value| value.abs()).filter(|size| size.is_normal() && *size < 1e30).collect();
+        expected.iter().map(|value| value.abs()).filter(|size| size.is_normal() && *size < MASKED).collect();
     let middle = sizes.len().saturating_sub(1) / 2;
     let typical = if sizes.is_empty() { 1e-3 } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 };
     let agree = |a: f64, b: f64| {
@@ -100,6 +102,7 @@ mod tests {
     #[test]
     fn a_value_near_zero_is_held_to_the_size_of_the_others() {
         assert_eq!(kind(&[1.0, 2.0, 1e-6], &[1.0, 2.0, -1e-6]), None);
+        assert_eq!(kind(&[0.5, -1e9, -1e9], &[0.0, -1e9, -1e9]), Some(FailureKind::Mismatch));
         assert_eq!(kind(&[1.001, -3e38, -3e38], &[1.0, -3e38, -3e38]), Some(FailureKind::Mismatch));
     }
 

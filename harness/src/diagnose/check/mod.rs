@@ -29,6 +29,8 @@ const PERPLEXITY_WORK: usize = 1_000_000_000_000;
 pub enum Finding {
     /// What is being worked on now.
     Working(String),
+    /// A trial has begun on this provider.
+    Probing(Stage, String),
     Probed(Box<Probe>),
     /// A stage has run on every provider that has not failed before it.
     Finished(Stage),
@@ -75,7 +77,7 @@ impl Check {
     }
 
     /// A case's keys, less `model`, for these variants.
-    pub fn case_text(&self, variants: &[Pairs]) -> String {
+    fn case_text(&self, variants: &[Pairs]) -> String {
         let entry = |pairs: &Pairs| {
             format!(
                 "  - {{{}}}\n",
@@ -108,17 +110,17 @@ impl Check {
             tell,
         };
         let forms = forms(&self.base()?, |name| self.is_fixed(name), !self.model.quantizes_activations());
-        let mut perplexity_length = self.perplexity_length();
+        let mut perplexity_pending = self.has_perplexity();
         for stage in self.stages()? {
             let healthy: Vec<_> = providers
                 .iter()
                 .filter(|provider| answer::edge(&session.probes, &provider.info.label).is_none())
                 .cloned()
                 .collect();
-            if let Some(length) =
-                perplexity_length.take_if(|_| healthy.is_empty() || stage.layers.is_none() && stage.lengths[0] > 256)
-            {
-                self.tell_perplexity(length, tell);
+            if perplexity_pending && (healthy.is_empty() || stage.layers.is_none() && stage.lengths[0] > 256) {
+                perplexity_pending = false;
+                session.executor.release_workers();
+                self.tell_perplexity(tell);
             }
             let (needed, available) = (memory_needed(&self.model, &stage), available_memory());
             if healthy.is_empty() {
@@ -134,26 +136,39 @@ impl Check {
                 tell(Finding::Finished(stage));
             }
         }
-        perplexity_length.into_iter().for_each(|length| self.tell_perplexity(length, tell));
+        if perplexity_pending {
+            session.executor.release_workers();
+            self.tell_perplexity(tell);
+        }
         Ok(())
     }
 
-    fn perplexity_length(&self) -> Option<usize> {
-        let own = self.model.defaults();
-        let affordable = (PERPLEXITY_WORK / self.model.weight_count(&own).max(1)).max(256);
-        let mut lengths = [own.context / 2 + 512, 2560, 1024, 256].into_iter().map(|length| length.min(own.context));
-        let fits = |length: &usize| {
-            *length <= affordable.min(8704)
-                && memory_needed(&self.model, &Stage { layers: None, lengths: vec![*length] }) < available_memory()
-        };
-        lengths.find(fits).filter(|_| self.layers.is_none() && own.logits != Logits::None && own.decode > 0)
+    /// It means nothing for an encoder, or for a model that has lost layers.
+    pub fn has_perplexity(&self) -> bool {
+        self.layers.is_none() && self.model.defaults().decode > 0
     }
 
-    fn tell_perplexity(&self, length: usize, tell: &dyn Fn(Finding)) {
-        tell(Finding::Working(format!("perplexity over {length} tokens")));
+    fn tell_perplexity(&self, tell: &dyn Fn(Finding)) {
+        let own = self.model.defaults();
+        let affordable = (PERPLEXITY_WORK / self.model.weight_count(&own).max(1)).clamp(256, 8704);
+        let fits = |length: &usize| {
+            *length <= affordable
+                && memory_needed(&self.model, &Stage { layers: None, lengths: vec![*length] }) < available_memory()
+        };
+        let length =
+            [own.context / 2 + 512, 2560, 1024, 256].into_iter().map(|length| length.min(own.context)).find(fits);
+        let measure = |length| {
+            tell(Finding::Working(format!("perplexity over {length} tokens")));
+            Perplexity::measure(&self.model, length, self.network)
+        };
         tell(Finding::Perplexity(
-            Perplexity::measure(&self.model, length, self.network).map_err(|error| format!("{error:#}")),
+            length.context("it may not fit in memory").and_then(measure).map_err(|error| format!("{error:#}")),
         ));
+    }
+
+    /// The case and its snapshot.
+    pub fn saved_files(&self, folder: &Path) -> [PathBuf; 2] {
+        [folder.join(format!("cases/{}.yaml", self.name)), folder.join(format!("snapshots/{}.json", self.name))]
     }
 
     /// Writes what was probed as a case and its snapshot. `model` is the case's `model` value.
@@ -166,9 +181,10 @@ impl Check {
             .collect();
         let (case, cached) = (self.case(&variants)?, Snapshot::read(&self.cached_snapshot()?)?);
         let wants = case.variants.iter().map(|variant| wants(&case, variant)).collect::<Result<Vec<_>>>()?.concat();
-        let fixed = self.overrides.iter().map(Override::as_case_line).collect::<Result<String>>()?;
-        let paths =
-            [folder.join(format!("cases/{}.yaml", self.name)), folder.join(format!("snapshots/{}.json", self.name))];
+        let entries =
+            self.overrides.iter().map(Override::as_case_entry).collect::<Result<indexmap::IndexMap<_, _>>>()?;
+        let fixed: String = entries.iter().map(|(key, text)| format!("{key}: {}\n", serde_json::json!(text))).collect();
+        let paths = self.saved_files(folder);
         cached.only(&wants).write(&paths[1])?;
         let text = format!("model: {model}\n{fixed}{}", self.case_text(&variants));
         files::replace(&paths[0], |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))?;
@@ -227,7 +243,7 @@ impl Session<'_> {
         self.executor.references.insert(&case, self.snapshot.clone());
         for provider in providers {
             for (index, (form, length)) in points.iter().enumerate() {
-                (self.tell)(Finding::Working(format!("{stage}: {}", provider.info.label)));
+                (self.tell)(Finding::Probing(stage.clone(), provider.info.label.clone()));
                 let result = self.executor.run(&Trial::new(&case, index, provider, Tier::Full))?;
                 let probe = self.probes.push_mut(Probe {
                     layers: stage.layers,

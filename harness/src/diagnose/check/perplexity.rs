@@ -19,6 +19,7 @@ const JUMP: f32 = 4.0;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Perplexity {
+    pub tokens: usize,
     /// Each stretch's first position and its perplexity.
     pub stretches: Vec<(usize, f32)>,
     pub jumps_at: Option<usize>,
@@ -52,7 +53,11 @@ impl Perplexity {
             !stretches[*index].1.is_finite()
                 || *index > 0 && stretches[..*index].iter().all(|earlier| stretches[*index].1 > JUMP * earlier.1)
         };
-        Self { jumps_at: (0..stretches.len()).find(is_jump).map(|index| stretches[index].0), stretches }
+        Self {
+            tokens: surprise.len() + 1,
+            jumps_at: (0..stretches.len()).find(is_jump).map(|index| stretches[index].0),
+            stretches,
+        }
     }
 }
 
@@ -60,7 +65,7 @@ impl std::fmt::Display for Perplexity {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let stretches: Vec<String> =
             self.stretches.iter().map(|(start, perplexity)| format!("{perplexity:.1} from {start}")).collect();
-        write!(f, "perplexity on English text, by position: {}", stretches.join(", "))?;
+        write!(f, "perplexity on {} tokens of English, by position: {}", self.tokens, stretches.join(", "))?;
         self.jumps_at.map_or(Ok(()), |position| {
             write!(f, "; it jumps after position {position}, so the export itself looks broken")
         })

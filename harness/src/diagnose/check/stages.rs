@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::Model;
-use crate::terms::{Precision, Settings};
+use crate::terms::{Mask, Precision, Settings};
 
 /// Enough to reach every operator and shape, and to pass a cache from one layer to the next.
 const FEW_LAYERS: usize = 2;
@@ -72,6 +72,8 @@ pub fn forms(own: &Settings, is_fixed: impl Fn(&str) -> bool, can_be_exact: bool
         ("accuracy_level", "1", own.accuracy_level > 1 && can_be_exact),
         ("precision", "f32", own.precision != Precision::F32),
         ("fused", "false", own.fused),
+        ("mask", "growing", own.mask == Mask::Static),
+        ("cache", "auto", own.mask == Mask::Static && !is_fixed("mask")),
     ];
     let exact: Pairs = changes
         .into_iter()

@@ -51,7 +51,8 @@ pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
         model.graph.initializer.iter_mut().try_for_each(|tensor| data.take(tensor))?;
         data.finish()?;
     }
-    fs::write(path, model.encode_to_vec()).with_context(|| format!("cannot write {}", path.display()))
+    // Replaced and not overwritten, since the name could be a link to the user's weights.
+    crate::files::replace(path, |file| Ok(file.write_all(&model.encode_to_vec())?))
 }
 
 /// A file of weights beside a graph.
@@ -95,8 +96,12 @@ struct Extent {
 
 fn extent(tensor: &TensorProto) -> Result<Option<Extent>> {
     let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-    let Some(file) = entry("location").map(PathBuf::from) else { return Ok(None) };
-    let stays_inside = file.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    let Some(file) = entry("location")
+        .map(|file| Path::new(file).components().filter(|part| *part != Component::CurDir).collect::<PathBuf>())
+    else {
+        return Ok(None);
+    };
+    let stays_inside = file.components().all(|part| matches!(part, Component::Normal(_)));
     ensure!(stays_inside, "the weights of `{}` are outside the model's folder, in {}", tensor.name, file.display());
     let number = |key| {
         entry(key).map(|text| text.parse()).transpose().with_context(|| format!("`{}` has a bad {key}", tensor.name))
