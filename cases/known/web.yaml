@@ -30,3 +30,10 @@
   settings: {attention: gqa, tokens_per_call: ">= 32"}
   kind: mismatch
   error: [0.05, 2]
+
+# The logits equal those of the same model without a cap.
+- reason: GroupQueryAttention ignores the soft cap
+  provider: web-webgpu
+  settings: {attention: gqa, softcap: ">= 1"}
+  kind: mismatch
+  error: [0.2, 3]
