@@ -1,3 +1,12 @@
+# These are the native CPU provider's kernels, and it has the same fault.
+- reason: MatMulNBits with g_idx is wrong for 2 bits, and for packed zero points
+  provider: web-wasm
+  settings:
+    - {group_index: true, bits: 2}
+    - {group_index: true, zero_points: packed}
+  kind: mismatch
+  error: [0.5, 20]
+
 # The shader takes a count of words for an index into a vector of four, so only a block's first 32 weights are right.
 - reason: JSEP's MatMulNBits is wrong for 4-bit blocks of 64 or more
   provider: web-jsep

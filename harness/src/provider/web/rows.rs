@@ -57,6 +57,24 @@ const WASM_REFUSALS: &[Refusal] = &[
         message: UNCAUGHT,
         reason: "MatMulNBits does not take 2 bits in this release",
     },
+    Refusal {
+        releases: "*",
+        when: |s| s.bits == 8 && (s.group_index || s.zero_points == ZeroPoints::Float),
+        message: "quantization is supported for unpacked compute",
+        reason: "MatMulNBits takes no group index and no float zero points with 8 bits",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.bits == 2 && s.group_index && s.zero_points == ZeroPoints::Float,
+        message: "g_idx (reorder index) is not supported",
+        reason: "MatMulNBits takes no group index with 2 bits and float zero points",
+    },
+    Refusal {
+        releases: "*",
+        when: |s| s.block_size > 256,
+        message: "Only block sizes 16, 32, 64, 128, and 256 are supported",
+        reason: "MatMulNBits takes no block above 256",
+    },
 ];
 
 const JSEP_REFUSALS: &[Refusal] = &[
