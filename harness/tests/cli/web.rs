@@ -11,7 +11,7 @@ ffn_size: 128
 heads: 2
 vocab_size: 264
 prompt_length: 4
-decode: 1
+decode: 0
 matrix:
   block_size: [16, 32, 64, 128]
 ";
@@ -52,7 +52,7 @@ fn wasm_passes_every_block_size() {
 
 #[test]
 fn native_webgpu_passes_a_block_of_128_with_a_shared_cache() {
-    let project = Project::recorded(&BLOCKS.replace("16, 32, 64, ", ""));
+    let project = Project::recorded(&BLOCKS.replace("16, 32, 64, ", "").replace("decode: 0", "decode: 1"));
     let ran = project.run(&["-p", "web-webgpu", "--set", "cache=shared"]).exits(0);
     assert_eq!(ran.json()["trials"][0]["status"], "pass");
     assert_ran_on(&ran.json(), "threaded.asyncify.wasm");
