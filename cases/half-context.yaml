@@ -10,6 +10,4 @@ include:
   - {prompt_length: context}
   - {prompt_length: context/2 + 1, precision: f16}
   - {prompt_length: context/2 + 1, cache: shared, mask: static, max_length: context}
-slow_on_software:
-  - prompt_length: "!= context/2 + 1"
-  - prefill_chunk: none
+slow_on_software: true

@@ -6,4 +6,5 @@ matrix:
 include:
   - {prompt_length: [33, 129], prefill_chunk: [1, 16]}
 slow_on_software:
-  prefill_chunk: 1
+  - prefill_chunk: 1
+  - prompt_length: [3, 7, 9, 15, 17, "> 33"]

@@ -2,8 +2,8 @@
 - reason: MatMulNBits with g_idx is wrong for 2 bits, and for packed zero points
   provider: web-wasm
   settings:
-    - {group_index: true, bits: 2}
-    - {group_index: true, zero_points: packed}
+    - {group_index: true, bits: 2, zero_points: [none, packed]}
+    - {group_index: true, bits: 4, zero_points: packed}
   kind: mismatch
   error: [0.5, 20]
 

@@ -45,9 +45,7 @@ impl Row {
         if settings.precision == Precision::F16 && !info.device.f16 {
             return Some(format!("{} has no f16", info.device.name));
         }
-        if matches!(basis, Basis::Gguf { .. }) && !self.name.starts_with("llama-") {
-            return Some("only llama.cpp runs a GGUF".into());
-        }
+
         self.adapter.gap(info, basis, settings)
     }
 
@@ -121,8 +119,11 @@ pub(super) fn onnx_arithmetic(basis: &Basis, s: &Settings) -> Arithmetic {
     }
 }
 
-/// The first setting that is an argument of llama.cpp's API, as a reason to skip other runtimes.
-pub(super) fn llama_only(settings: &Settings) -> Option<String> {
+/// A GGUF, or the first setting that is an argument of llama.cpp's API, as a reason to skip other runtimes.
+pub(super) fn llama_only(basis: &Basis, settings: &Settings) -> Option<String> {
+    if matches!(basis, Basis::Gguf { .. }) {
+        return Some("only llama.cpp runs a GGUF".into());
+    }
     let defaults = Settings::default();
     let setting = settings.differences(&defaults).find(|setting| setting.scope == Scope::Llama)?;
     Some(format!("{} is a setting of llama.cpp", setting.name))

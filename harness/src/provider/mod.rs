@@ -10,6 +10,7 @@ mod job;
 mod llama;
 mod located;
 mod onnx;
+mod profile;
 mod protocol;
 mod supervisor;
 mod table;

@@ -97,3 +97,10 @@ fn the_catalog_finds_the_window_that_was_one_too_wide_until_1_24() {
     );
     assert!(project.run(&["-p", "cpu@1.24.1"]).exits(0).outcomes().iter().all(|outcome| outcome.ends_with(" pass")));
 }
+
+#[test]
+fn webgpu_passes_a_chunked_prompt_past_half_the_context() {
+    let arguments = ["-p", "webgpu", "--tier", "full", "--filter", "=2049,prefill_chunk=30::"];
+    let outcomes = Project::with_catalog_case("half-context").run(&arguments).exits(0).outcomes();
+    assert_eq!(outcomes, ["half-context::prompt_length=2049,prefill_chunk=30::webgpu pass"]);
+}

@@ -63,9 +63,9 @@ impl Adapter for Native {
         locate::launches(self, spec)
     }
 
-    fn gap(&self, _: &ProviderInfo, _: &Basis, settings: &Settings) -> Option<String> {
+    fn gap(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
         let unreachable = self.memory.is_some() && settings.cache_junk != Junk::None;
-        llama_only(settings).or(unreachable.then(|| "epdiff cannot write junk into this device's memory".into()))
+        llama_only(basis, settings).or(unreachable.then(|| "epdiff cannot write junk into this device's memory".into()))
     }
 
     fn common_refusals(&self) -> &'static [Refusal] {

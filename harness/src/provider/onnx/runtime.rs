@@ -11,7 +11,7 @@ use prost::Message;
 
 use super::Native;
 use super::library::{Library, PluginDevice, built_in_providers};
-use super::placement::{Witness, tally};
+use super::placement::Witness;
 use super::session::NativeSession;
 use crate::model::onnx;
 use crate::provider::adapter::{Launch, Runtime, Started};
@@ -143,7 +143,7 @@ impl Runtime for NativeRuntime {
         let provider = self.native.full_name();
         let witness = match profile {
             Some(_) => Witness::Profiling { provider, operators: layout.operators.clone() },
-            None => Witness::Known(tally(self.library.assignment(&session)?, &provider)),
+            None => Witness::assigned(self.library.assignment(&session)?, &provider),
         };
         Ok(Box::new(Feeder::new(NativeSession::new(session, self.native.memory, witness)?, layout)))
     }

@@ -4,7 +4,7 @@
 mod browser;
 mod locate;
 mod page;
-mod profile;
+
 mod protocol;
 mod rows;
 mod runtime;
@@ -57,9 +57,10 @@ impl Adapter for Web {
         locate::launches(self, spec)
     }
 
-    fn gap(&self, info: &ProviderInfo, _: &Basis, settings: &Settings) -> Option<String> {
+    fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
         let unshared = settings.cache == Cache::Shared && !self.shares_buffer;
-        llama_only(settings).or(unshared.then(|| format!("{} cannot take one buffer as past and present", info.name)))
+        llama_only(basis, settings)
+            .or(unshared.then(|| format!("{} cannot take one buffer as past and present", info.name)))
     }
 
     fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {

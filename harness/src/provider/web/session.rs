@@ -9,10 +9,11 @@ use anyhow::{Context, Result};
 
 use super::page::Page;
 use super::protocol::{Command, Dimensions, Options, Ran};
-use super::{Api, Web, profile};
+use super::{Api, Web};
 use crate::model::CacheTensor;
 use crate::model::onnx::{self, Tensor, ValueInfo};
 use crate::provider::feed::{Reader, Session};
+use crate::provider::profile;
 use crate::terms::{Failure, FailureKind, Placement};
 
 const GRAPH: &str = "model.onnx";

@@ -30,7 +30,8 @@ pub fn placement(profile: &str, provider: &str, operators: &BTreeMap<String, usi
             placement.add(&operator, ran_on == provider);
         }
     }
-    // WebNN shows only the subgraphs that it compiled. It is credited with the products, or with
+    // A provider that compiles, such as WebNN or OpenVINO, shows only its subgraphs.
+    // It is credited with the products, or with
     // attention, only when the CPU ran none of that kind under any name.
     let is_attention = |operator: &str| operator.contains("Attention");
     for (operator, count) in operators.iter().filter(|(operator, _)| compiled && Placement::is_heavy(operator)) {
