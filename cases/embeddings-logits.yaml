@@ -5,3 +5,5 @@ matrix:
   embeddings: [false, true]
   pooling: [none, mean, last, cls]
   logits: [none, last, all]
+include:
+  - {embeddings: true, pooling: [mean, last], logits: last, precision: f16, prompt_length: 8}

@@ -1,6 +1,7 @@
 //! The only file that knows serde_yaml: a document as plain nodes, and mistakes that point at lines.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -205,10 +206,10 @@ struct Seek<'a> {
     at_key: bool,
 }
 
-/// Reads a key, and fails on it if it is the one sought.
-struct SeekKey<'a>(Option<&'a str>);
+/// Reads a key, and fails on it if this has a complaint.
+struct CheckKey<'a>(&'a dyn Fn(&str) -> Option<String>);
 
-/// Fails once the expanded document is too large, without building it.
+/// Fails on a repeated key, or once the expanded document is too large, without building it.
 #[derive(Clone, Copy)]
 struct Weigh<'a>(&'a Cell<usize>);
 
@@ -224,7 +225,7 @@ macro_rules! seed {
     };
 }
 seed!(Seek, (), deserialize_any);
-seed!(SeekKey, String, deserialize_str);
+seed!(CheckKey, String, deserialize_str);
 seed!(Weigh, (), deserialize_any);
 
 impl<'de> Visitor<'de> for Seek<'_> {
@@ -246,7 +247,9 @@ impl<'de> Visitor<'de> for Seek<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let (step, steps) = self.steps.split_first().ok_or_else(|| de::Error::custom("here"))?;
-        while let Some(key) = map.next_key_seed(SeekKey((self.at_key && steps.is_empty()).then_some(step)))? {
+        while let Some(key) =
+            map.next_key_seed(CheckKey(&|key| (self.at_key && steps.is_empty() && key == step).then(String::new)))?
+        {
             if key == *step {
                 map.next_value_seed(Seek { steps, ..self })?
             } else {
@@ -257,7 +260,7 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 }
 
-impl Visitor<'_> for SeekKey<'_> {
+impl Visitor<'_> for CheckKey<'_> {
     type Value = String;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -265,7 +268,7 @@ impl Visitor<'_> for SeekKey<'_> {
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<String, E> {
-        if self.0 == Some(key) { Err(E::custom("here")) } else { Ok(key.into()) }
+        self.0(key).map_or_else(|| Ok(key.into()), |complaint| Err(E::custom(complaint)))
     }
 }
 
@@ -307,7 +310,14 @@ impl<'de> Visitor<'de> for Weigh<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while map.next_entry_seed(self, self)?.is_some() {}
+        let mut seen = HashSet::new();
+        while let Some(key) =
+            map.next_key_seed(CheckKey(&|key| seen.contains(key).then(|| format!("`{key}` is given twice"))))?
+        {
+            self.add(key.len())?;
+            seen.insert(key);
+            map.next_value_seed(self)?;
+        }
         self.add(0)
     }
 }

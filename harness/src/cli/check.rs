@@ -253,10 +253,11 @@ impl Check {
             .map(|missing| [missing.provider.clone(), format!("was not run: {}", missing.reason)]);
         let rows = missing.chain(answers.iter().map(|answer| [answer.provider.clone(), answer.answer.clone()]));
         print(&table(&rows.map(|row| row.map(|cell| printable(&cell)).into()).collect::<Vec<_>>()));
-        if answers
-            .iter()
-            .zip(&providers.ready)
-            .all(|(answer, provider)| answer.status == Status::Skipped || provider.info.name == "cpu")
+        if answers.iter().any(|answer| answer.status != Status::Skipped)
+            && answers
+                .iter()
+                .zip(&providers.ready)
+                .all(|(answer, provider)| answer.status == Status::Skipped || provider.info.name == "cpu")
         {
             self.say(ONLY_CPU);
         }

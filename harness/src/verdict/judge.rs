@@ -7,8 +7,8 @@ use crate::provider::{Observation, Outcome, Pass, Refusal};
 use crate::snapshot::Expected;
 use crate::terms::*;
 
-/// A pass that rules out no smaller error than this says nothing.
-const INCONCLUSIVE: f32 = 0.3;
+/// An unrelated row is about 1.4 away. A pass that rules out no error below this one says too little.
+const INCONCLUSIVE: f32 = 0.5;
 /// Two logits may each be off by several times the row's RMS error, in opposite directions.
 const TOKEN_GAP: f32 = 12.0;
 

@@ -114,6 +114,6 @@ fn the_built_in_catalog_runs_from_any_folder_and_a_cpu_only_run_says_so() {
     let summary = Project::new().epdiff(&["run", "-p", "cpu", "--filter", "embeddings-logits"]).exits(0).stdout;
     assert_eq!(
         summary.lines().next_back(),
-        Some("14 trials: 14 pass. Only the CPU was compared; see `epdiff providers`")
+        Some("16 trials: 16 pass. Only the CPU was compared; see `epdiff providers`")
     );
 }

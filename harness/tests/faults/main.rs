@@ -17,7 +17,7 @@ use crate::bench::Bench;
 use crate::planted::{FAULTS, Fault};
 
 /// Smaller than the rounding that f16 itself is allowed.
-const HIDDEN_IN_F16: &[&str] = &[];
+const HIDDEN_IN_F16: &[&str] = &["products rounded to bf16"];
 
 fn main() -> Result<ExitCode> {
     epdiff::provider::worker::serve_if_asked_with(graft::intercept);
