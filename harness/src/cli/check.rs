@@ -109,7 +109,7 @@ impl Check {
         let answers: Vec<Answer> =
             providers.ready.iter().map(|provider| check::answer(&findings.probes, &provider.info.label)).collect();
         self.conclude(&answers, &providers, &findings)?;
-        if let Some(folder) = self.save.as_ref().filter(|_| !findings.probes.is_empty()) {
+        if let Some(folder) = self.save.as_ref().filter(|_| !findings.probes.is_empty() && findings.error.is_none()) {
             let [case, snapshot] = check.save(&findings.probes, &self.model_value(hub, folder)?, folder)?;
             self.say(&format!("saved {} and {}", case.display(), snapshot.display()));
         }

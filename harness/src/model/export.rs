@@ -132,7 +132,7 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
         .iter()
         .find(|output| Some(&output.name) == layout.logits.as_ref().or(layout.hidden.as_ref()))
     else {
-        bail!("the graph returns neither `logits` nor `last_hidden_state`");
+        bail!("the graph returns neither `{}` nor `last_hidden_state`", config.name("logits"));
     };
     ensure!(
         main.rank().is_none_or(|rank| rank == 3),

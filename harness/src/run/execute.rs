@@ -38,12 +38,24 @@ impl Executor {
 
     /// An error is one of set-up, and ends the run.
     pub fn run(&self, trial: &Trial) -> Result<TrialResult> {
-        let Attempt { verdict, timing, log } = match &trial.skip {
-            Some(reason) => Attempt { verdict: Verdict::skipped(reason), timing: None, log: String::new() },
-            None => self.run_twice_if_failing(trial)?,
-        };
-        let (name, case, provider) = (trial.name.clone(), trial.case.name.clone(), trial.provider.info.label.clone());
-        Ok(TrialResult { name, case, provider, settings: trial.variant().swept.clone(), verdict, timing, log })
+        trial.result(|| self.run_twice_if_failing(trial))
+    }
+
+    /// An error, a crash or a hang needs no reference. Anything else is skipped, since nothing was compared.
+    pub fn run_without_reference(&self, trial: &Trial) -> Result<TrialResult> {
+        trial.result(|| {
+            let (mut job, mut worker) = (trial.job(&[]), trial.provider.worker()?);
+            let any_tokens = |prompt| Sequence { prompt, forced: Some(vec![1; job.settings.decode]) };
+            job.sequences = trial.variant().prompts().into_iter().map(any_tokens).collect();
+            Ok(match worker.run(&job, trial.timeout())? {
+                Ok(observation) => Attempt {
+                    verdict: Verdict::skipped("it ran, but there is no reference"),
+                    timing: Some(observation.timing),
+                    log: String::new(),
+                },
+                failed => Attempt { verdict: trial.judge(&failed, &[])?, timing: None, log: worker.log() },
+            })
+        })
     }
 
     fn run_twice_if_failing(&self, trial: &Trial) -> Result<Attempt> {
@@ -80,6 +92,15 @@ impl Executor {
 }
 
 impl Trial {
+    fn result(&self, attempt: impl FnOnce() -> Result<Attempt>) -> Result<TrialResult> {
+        let Attempt { verdict, timing, log } = match &self.skip {
+            Some(reason) => Attempt { verdict: Verdict::skipped(reason), timing: None, log: String::new() },
+            None => attempt()?,
+        };
+        let (name, case, provider) = (self.name.clone(), self.case.name.clone(), self.provider.info.label.clone());
+        Ok(TrialResult { name, case, provider, settings: self.variant().swept.clone(), verdict, timing, log })
+    }
+
     pub fn job(&self, expected: &[Expected]) -> Job {
         let variant = self.variant();
         let sequence = |(prompt, expected): (_, &Expected)| Sequence { prompt, forced: Some(expected.forced.clone()) };

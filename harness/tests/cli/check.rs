@@ -112,3 +112,43 @@ fn an_encoder_from_the_hub_raises_no_false_alarm_quantised_or_not() {
         assert!(answer(&ran, 1).starts_with("matches"), "{}", ran.stdout);
     }
 }
+
+#[test]
+fn a_model_that_the_reference_fails_on_is_never_green_and_its_errors_are_still_found() {
+    let project = with_model("layers: 1\ncontext: 40");
+    project.write("mine/genai_config.json", project.read("mine/genai_config.json").replace(": 40", ": 200"));
+    let ran = check(&project, &["mine", "-p", "cpu", "--set", "decode=0"]).exits(2);
+    assert!(ran.stderr.contains("the reference cannot be computed"), "{}", ran.stderr);
+    assert_eq!(ran.json()["answers"][0]["fails_at"], 65);
+}
+
+#[test]
+fn a_merged_decoder_is_fed_its_branch_and_its_nested_products_are_placed() {
+    use epdiff::model::onnx::{self, Builder, Element, Graph, ValueInfo};
+    let project = with_model("layers: 1\ncontext: 64\nmatmul: dense\nattention: plain");
+    let mut model = onnx::read(&project.path("mine/model.onnx")).unwrap();
+    let outputs: Vec<String> = model.graph.output.iter().map(|output| output.name.clone()).collect();
+    let [with_past, without] = ["with_past/", "without/"].map(|prefix| {
+        let mut branch = Graph {
+            name: prefix.into(),
+            node: model.graph.node.clone(),
+            output: model.graph.output.clone(),
+            ..Graph::default()
+        };
+        let names = branch.node.iter_mut().flat_map(|node| node.input.iter_mut().chain(&mut node.output));
+        let names = names.chain(branch.output.iter_mut().map(|output| &mut output.name));
+        names
+            .filter(|name| !name.is_empty() && model.graph.producer(name).is_some())
+            .for_each(|name| name.insert_str(0, prefix));
+        branch
+    });
+    let mut b = Builder::new(Graph { node: Vec::new(), ..model.graph }, 17, "merged");
+    b.graph.input.push(ValueInfo::new("use_cache_branch", Element::Bool, &["1"]));
+    b.node("If", &["use_cache_branch"]).set("then_branch", with_past).set("else_branch", without).output = outputs;
+    model.graph = b.graph;
+    project.write("merged/config.json", r#"{"vocab_size": 1000, "max_position_embeddings": 64}"#);
+    onnx::write(model, &project.path("merged/onnx/decoder_model_merged.onnx")).unwrap();
+
+    let trial = &check(&project, &["merged", "-p", "cpu", "--set", "prompt_length=8"]).exits(0).json()["trials"][0];
+    assert!(trial["placement"]["provider"]["MatMul"].as_u64() >= Some(8), "{trial}");
+}

@@ -2,6 +2,7 @@
 
 mod answer;
 mod perplexity;
+mod session;
 mod stages;
 
 pub use answer::{Answer, Probe, answer};
@@ -14,13 +15,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 
+use self::session::Session;
 use self::stages::{Pairs, forms, memory_needed};
 use crate::case::{Case, Override};
 use crate::files;
 use crate::model::Model;
 use crate::provider::Provider;
-use crate::run::{Executor, References, Trial};
-use crate::snapshot::{Recorder, Snapshot, wants};
+use crate::run::{Executor, References};
+use crate::snapshot::{Snapshot, wants};
 use crate::terms::*;
 
 /// Perplexity is measured past half the context and past 2048 tokens, where exports tend to break, if that is affordable.
@@ -101,7 +103,7 @@ impl Check {
         let path = self.cached_snapshot()?;
         let mut session = Session {
             check: self,
-            recorder: Recorder::new(self.network),
+
             executor: Executor::new(References::new(&[], None, self.network), providers.len()),
             // It is only a cache.
             snapshot: Snapshot::read(&path).unwrap_or_default(),
@@ -206,78 +208,4 @@ fn available_memory() -> u64 {
     let Ok(mut system) = sysinfo::System::new() else { return u64::MAX };
     system.refresh_memory();
     system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.available_memory())
-}
-
-struct Session<'a> {
-    check: &'a Check,
-    recorder: Recorder,
-    executor: Executor,
-    snapshot: Snapshot,
-    path: PathBuf,
-    probes: Vec<Probe>,
-    tell: &'a dyn Fn(Finding),
-}
-
-impl Session<'_> {
-    fn run_stage(&mut self, stage: &Stage, forms: &[Pairs], providers: &[Arc<Provider>]) -> Result<()> {
-        let points: Vec<(&Pairs, usize)> =
-            forms.iter().flat_map(|form| stage.lengths.iter().map(move |length| (form, *length))).collect();
-        let case = Arc::new(
-            self.check
-                .case(&points.iter().map(|(form, length)| pairs(stage.layers, form, *length)).collect::<Vec<_>>())?,
-        );
-        let lacks = |variant: &&_| {
-            wants(&case, variant).is_ok_and(|wants| wants.iter().any(|want| self.snapshot.expected(want).is_err()))
-        };
-        let lacking: Vec<_> = case.variants.iter().filter(lacks).collect();
-        if !lacking.is_empty() {
-            (self.tell)(Finding::Working(format!("{stage}: the reference")));
-            self.executor.release_workers();
-            self.snapshot = self
-                .recorder
-                .record(&case, &lacking, &self.snapshot, false)
-                .context("the reference cannot be computed")?;
-            self.recorder = Recorder::new(self.check.network);
-            self.snapshot.write(&self.path)?;
-        }
-        self.executor.references.insert(&case, self.snapshot.clone());
-        for provider in providers {
-            for (index, (form, length)) in points.iter().enumerate() {
-                (self.tell)(Finding::Probing(stage.clone(), provider.info.label.clone()));
-                let result = self.executor.run(&Trial::new(&case, index, provider, Tier::Full))?;
-                let probe = self.probes.push_mut(Probe {
-                    layers: stage.layers,
-                    form: (*form).clone(),
-                    length: *length,
-                    result,
-                });
-                (self.tell)(Finding::Probed(Box::new(probe.clone())));
-                // One form's failure says enough, and each costs a second run.
-                let ends_form = points.get(index + 1).is_none_or(|(next, _)| next != form);
-                if ends_form && answer::edge(&self.probes, &provider.info.label).is_some() {
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Halves the gap between a length that passes and one that fails, until they are neighbours.
-    fn narrow(&mut self, provider: &Arc<Provider>) -> Result<()> {
-        while let Some((failing, Some(passing))) = answer::edge(&self.probes, &provider.info.label) {
-            let middle = passing.midpoint(failing.length);
-            let was_tried = |probe: &Probe| {
-                probe.length == middle
-                    && probe.layers == failing.layers
-                    && probe.form == failing.form
-                    && probe.result.provider == provider.info.label
-            };
-            if self.probes.iter().any(was_tried) {
-                break;
-            }
-            let (stage, form) = (Stage { layers: failing.layers, lengths: vec![middle] }, failing.form.clone());
-            self.run_stage(&stage, &[form], std::slice::from_ref(provider))?;
-        }
-        Ok(())
-    }
 }
