@@ -72,6 +72,7 @@ proptest! {
     fn weights_are_exact_in_f16_and_codes_unpack(seed: u64, bits in select(vec![2, 4, 8]), block_size in select(vec![16, 32, 128]), packed: bool) {
         let zero_points = if packed { ZeroPoints::Packed } else { ZeroPoints::None };
         let matrix = Quantized::generate(&mut Random::new(seed, ""), [3, 256], 0.05, &Settings { bits, block_size, zero_points, ..Settings::default() });
+        prop_assert_eq!(matrix.dense(), (0..3 * 256).map(|index| matrix.weight(index / 256, index % 256)).collect::<Vec<_>>());
         prop_assert!(matrix.dense().iter().all(|weight| half::f16::from_f32(*weight).to_f32() == *weight));
         prop_assert_eq!(&Quantized::pack((0..3 * 256).map(|index| matrix.code(index / 256, index % 256)), bits), &matrix.codes);
     }

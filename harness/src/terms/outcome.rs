@@ -179,7 +179,7 @@ impl Placement {
     }
 }
 
-/// Time spent inside the runtime's own calls.
+/// Time spent inside the runtime's own calls. Loading includes generating or rewriting the model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     pub load_seconds: f64,

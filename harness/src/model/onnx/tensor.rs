@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail};
 use half::slice::HalfFloatSliceExt;
+use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +68,8 @@ impl Tensor<'static> {
     /// `values` rounded to `element`, which is f16, bf16 or else f32.
     pub fn floats(element: Element, shape: &[usize], values: &[f32]) -> Self {
         match element {
-            Element::F16 => Self::new(element, shape, &values.iter().copied().map(f16::from_f32).collect::<Vec<_>>()),
-            Element::Bf16 => Self::new(element, shape, &values.iter().copied().map(bf16::from_f32).collect::<Vec<_>>()),
+            Element::F16 => Self::new(element, shape, &Vec::<f16>::from_f32_slice(values)),
+            Element::Bf16 => Self::new(element, shape, &Vec::<bf16>::from_f32_slice(values)),
             _ => Self::new(Element::F32, shape, values),
         }
     }
