@@ -4,6 +4,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use epdiff::provider::{Job, worker};
@@ -22,6 +23,9 @@ const FLOODS_AND_ANSWERS: usize = 14;
 const ABORTS_ONCE: usize = 15;
 const IS_KILLED: usize = 16;
 const HANGS_WITH_A_CHILD: usize = 17;
+/// Each of these leaks, and the third in one worker finds no memory.
+const LEAKS: [usize; 3] = [18, 19, 20];
+const LEAK: usize = 64 << 20;
 /// The device is lost past half the context, as Phi-3 on DirectML was reported to be.
 const LONGEST_THAT_WORKS: usize = 2048;
 
@@ -36,6 +40,7 @@ fn main() -> ExitCode {
             "an_error_past_half_the_context_is_caught_at_its_first_length",
             an_error_past_half_the_context_is_caught_at_its_first_length,
         ),
+        ("a_leak_is_told_from_a_length_fault", a_leak_is_told_from_a_length_fault),
         #[cfg(target_os = "linux")]
         ("no_process_outlives_a_timeout", || no_process_outlives(None)),
         #[cfg(target_os = "linux")]
@@ -76,6 +81,11 @@ fn sabotage(job: &Job) -> anyhow::Result<()> {
             let mut child = Command::new("sleep").arg("600").spawn()?;
             epdiff::files::write_json(&project.join("processes"), &[std::process::id(), child.id()])?;
             child.wait()?;
+        }
+        length if LEAKS.contains(&length) => {
+            static LEAKED: AtomicUsize = AtomicUsize::new(0);
+            anyhow::ensure!(LEAKED.fetch_add(1, Ordering::Relaxed) < 2, "out of memory");
+            std::hint::black_box(vec![1u8; LEAK].leak());
         }
         length => anyhow::ensure!(length <= LONGEST_THAT_WORKS, "the GPU device instance has been suspended"),
     }
@@ -137,6 +147,15 @@ fn an_error_past_half_the_context_is_caught_at_its_first_length() {
         &[case, "--filter", "=2048,prefill_chunk=none::", "--filter", "=2049,prefill_chunk=none::"],
     );
     assert_eq!(trials.iter().map(outcome).collect::<Vec<_>>(), ["pass", "error"]);
+    assert_eq!(trials[1]["rerun"]["repeats"], true);
+}
+
+fn a_leak_is_told_from_a_length_fault() {
+    let trials = failing_run(armed_project(&LEAKS, 1).path(), &["--jobs", "1"]);
+    assert_eq!(trials.iter().map(outcome).collect::<Vec<_>>(), ["pass", "pass", "unstable"]);
+    let rerun = &trials[2]["rerun"];
+    assert_eq!((&rerun["repeats"], &rerun["earlier_jobs"]), (&false.into(), &2.into()));
+    assert!(rerun["memory_growth"].as_u64().unwrap() > LEAK as u64 / 2, "{rerun}");
 }
 
 #[cfg(target_os = "linux")]

@@ -11,13 +11,14 @@ use super::resolve::{Assignment, Key, Override, Resolver};
 use super::yaml::{Document, Mistake, Node};
 use super::{Case, Names};
 use crate::model::{HubId, Model};
-use crate::terms::{Condition, Family, Network, OptionKey, Setting, Shape, provider_name, unknown};
+use crate::terms::{Condition, Family, Network, OptionKey, SESSION, Setting, Shape, provider_name, unknown};
 
-const KEYS: [&str; 9] = [
+pub const KEYS: [&str; 10] = [
     "description",
     "model",
     "providers",
     "provider_options",
+    "session_options",
     "matrix",
     "exclude",
     "include",
@@ -74,6 +75,14 @@ impl CaseFile {
         })
     }
 
+    fn read_options(&mut self, provider: &str, options: &Node) -> Result<(), Mistake> {
+        for (key, node) in options.entries()? {
+            let key = OptionKey::new(provider, &key).map_err(|cause| node.mistake_in_key(cause))?;
+            self.matrix.fixed.push(assignment(&Key::Option(key), &node)?);
+        }
+        Ok(())
+    }
+
     fn read_entry(
         &mut self,
         document: &Document,
@@ -110,12 +119,10 @@ impl CaseFile {
             }
             "provider_options" => {
                 for (provider, options) in node.entries()? {
-                    for (key, node) in options.entries()? {
-                        let key = OptionKey::new(&provider, &key).map_err(|cause| node.mistake_in_key(cause))?;
-                        self.matrix.fixed.push(assignment(&Key::Option(key), &node)?);
-                    }
+                    self.read_options(&provider, &options)?;
                 }
             }
+            "session_options" => self.read_options(SESSION, node)?,
             _ if key.contains('.') && !key.starts_with('.') => {
                 self.matrix.fixed.push(assignment(&key.parse().map_err(|cause| node.mistake_in_key(cause))?, node)?)
             }

@@ -107,7 +107,8 @@ impl Matrix {
         if exclude.iter().any(|condition| condition.holds(&variant.settings)) {
             return Ok(None);
         }
-        let is_swept = |name: &&str| axes.iter().any(|axis| axis[0].key.is(name));
+        let sweeps = |name: &str| axes.iter().any(|axis| axis[0].key.is(name));
+        let is_swept = |name: &&str| sweeps(name) || ["cache", "mask"].contains(name) && sweeps("graph_capture");
         if let Some(conflict) = variant.settings.conflicts().find(|conflict| !conflict.settings.iter().any(is_swept)) {
             return Err(Given(&all).blame(conflict.settings.iter().copied(), conflict.reason));
         }

@@ -84,9 +84,9 @@ impl Variant {
         (0..s.sequences).map(prompt).collect()
     }
 
-    pub fn options_for(&self, provider: &str) -> Vec<(String, String)> {
-        let own = self.options.iter().filter(|(option, _)| option.provider == provider);
-        own.map(|(option, value)| (option.key.clone(), value.clone())).collect()
+    pub fn options_for(&self, provider: &str) -> Vec<(OptionKey, String)> {
+        let own = self.options.iter().filter(|(option, _)| option.is_for(provider));
+        own.map(|(option, value)| (option.clone(), value.clone())).collect()
     }
 }
 

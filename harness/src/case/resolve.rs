@@ -1,7 +1,7 @@
 //! From what a case says to one variant's settings: expressions, defaults, the prompt, and checks.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -167,6 +167,19 @@ impl<'a> Given<'a> {
     }
 }
 
+/// Graph capture goes with a static mask and a shared cache, so each fills in what is not given of the others.
+fn imply_capture(given: Given, settings: &mut Settings, by_option: bool) {
+    if given.find("graph_capture").is_none() {
+        settings.graph_capture = by_option || settings.graph_capture && settings.mask == Mask::Static;
+    }
+    if settings.graph_capture && given.find("mask").is_none() {
+        settings.mask = Mask::Static;
+    }
+    if settings.graph_capture && given.find("cache").is_none() {
+        settings.cache = Cache::Shared;
+    }
+}
+
 /// A prompt's setting, its value, the size of the vocabulary, and whether it is a chat's turn.
 type PromptKey = (&'static str, String, usize, bool);
 
@@ -185,7 +198,7 @@ impl<'a> Resolver<'a> {
 
     /// Fills in every setting. The variant is not yet named or checked.
     pub fn resolve(&self, given: Given) -> Result<Variant, Mistake> {
-        let (mut settings, mut options) = (self.model.defaults(), BTreeMap::new());
+        let (mut settings, mut options) = (self.model.defaults(), self.model.options());
         for name in ["vocab_size", "chat"] {
             given.apply(name, &mut settings, &mut Vec::new())?;
         }
@@ -209,6 +222,7 @@ impl<'a> Resolver<'a> {
         if given.find("rotary").is_none() && settings.attention != Attention::Gqa {
             settings.rotary = Rotary::Apart;
         }
+        imply_capture(given, &mut settings, options.iter().any(|(option, value)| option.captures(value)));
         settings.decode = settings.decode.min(settings.context.saturating_sub(settings.prompt_length));
         Ok(Variant { label: String::new(), swept: Default::default(), settings, options, given_prompt })
     }

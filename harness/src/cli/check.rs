@@ -13,10 +13,10 @@ use super::flags::{CommonFlags, ProviderFlags};
 use super::{Exit, print, print_json};
 use crate::case::Override;
 use crate::diagnose::check::{self, Answer, Finding, Perplexity, Probe, Stage};
-use crate::model::{HubId, Model};
+use crate::model::{GENAI, HubId, Model};
 use crate::report::{Live, ONLY_CPU, Report, printable, table};
 use crate::run::Providers;
-use crate::terms::{Event, Status};
+use crate::terms::{Event, Platform, ProviderSpec, Settings, Status};
 
 #[derive(Args)]
 pub struct Check {
@@ -64,6 +64,7 @@ fn suspect_hang(probes: &[Probe], provider: &str, silence: Duration) -> Option<a
 /// What has been found so far.
 #[derive(Default)]
 struct Findings {
+    config: Vec<String>,
     probes: Vec<Probe>,
     ahead: Vec<Stage>,
     unchecked: Vec<(String, String)>,
@@ -90,13 +91,16 @@ impl Check {
             ensure!(!file.exists(), "{} exists; move it, or save somewhere else", file.display());
         }
         self.say(&format!("{}: {}", check.name, check.model.describe()));
+        findings.config = check.model.lint(&self.model)?;
+        findings.config.iter().for_each(|finding| self.say(&format!("{GENAI}: {finding}")));
         if named.is_empty() {
-            crate::provider::install(&crate::terms::ProviderSpec::pinned(check.model.reference_provider()), network)?;
+            let reference = ProviderSpec::pinned(check.model.reference_provider());
+            crate::provider::install(&reference, Platform::host(), network)?;
         }
         let mut providers = Providers::start(&named, network)?;
         let basis = check.model.basis();
         providers.ready.retain(|provider| {
-            !named.is_empty() || provider.row.gap(&provider.info, &basis, &crate::terms::Settings::default()).is_none()
+            !named.is_empty() || provider.row.gap(&provider.info, &basis, &Settings::default()).is_none()
         });
         self.follow(&check, &providers, &mut findings)?;
 
@@ -240,13 +244,16 @@ impl Check {
                 findings.unchecked.iter().map(|(what, why)| json!({"what": what, "why": why})).collect();
             let trials: Vec<_> = findings.probes.iter().map(|probe| &probe.result).collect();
             return print_json(
-                &json!({"answers": answers, "perplexity": findings.perplexity, "unchecked": unchecked, "unavailable": providers.unavailable, "trials": trials}),
+                &json!({"answers": answers, "config": findings.config, "perplexity": findings.perplexity, "unchecked": unchecked, "unavailable": providers.unavailable, "trials": trials}),
             );
         }
         let mut unchecked = indexmap::IndexMap::<&str, Vec<&str>>::new();
         findings.unchecked.iter().for_each(|(what, why)| unchecked.entry(why).or_default().push(what));
         print("\n");
         unchecked.iter().for_each(|(why, what)| self.say(&format!("unchecked, since {why}: {}", what.join("; "))));
+        if !findings.config.is_empty() {
+            self.say(&format!("{GENAI} needs a look: see the first lines"));
+        }
         let missing = providers
             .unavailable
             .iter()

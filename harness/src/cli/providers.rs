@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::flags::{CommonFlags, ProviderFlags};
 use super::{Exit, print, print_json};
-use crate::provider::{self, Provider};
 use crate::report::{printable, table};
-use crate::terms::{Network, ProviderSpec, Unavailable};
+use crate::terms::{Network, Platform, ProviderSpec, Roster};
+use crate::{provider, run};
 
 #[derive(Args)]
 pub struct Providers {
@@ -21,30 +21,22 @@ pub struct Providers {
 impl Providers {
     pub fn execute(self) -> Result<Exit> {
         let named = self.providers.named()?;
-        let (specs, network) = match named.is_empty() {
-            true => (provider::rows().map(|row| ProviderSpec::pinned(row.name)).collect(), Network::Offline),
-            false => (named.clone(), self.common.network()),
-        };
-        let (mut ready, mut unavailable, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-        for spec in specs {
-            let (state, detail) = match Provider::start(&spec, network) {
-                Ok(Provider { info, .. }) => {
-                    ("ready", format!("{} on {}", info.version, ready.push_mut(info.clone()).device))
-                }
-                Err(error) => (
-                    "absent",
-                    unavailable
-                        .push_mut(Unavailable { provider: spec.label.clone(), reason: format!("{error:#}") })
-                        .reason
-                        .clone(),
-                ),
-            };
-            rows.push([&*spec.label, state, &detail].map(printable).into());
+        let mut found = run::Providers::default();
+        for spec in &named {
+            found.add(spec, self.common.network());
         }
+        for row in provider::rows().filter(|_| named.is_empty()) {
+            found.add_every_device(&ProviderSpec::pinned(row.name), Network::Offline);
+        }
+        let Roster { providers, unavailable, .. } = found.roster(0);
         if self.common.json {
-            print_json(&json!({"providers": ready, "unavailable": unavailable}))?;
+            print_json(&json!({"providers": providers, "unavailable": unavailable}))?;
         } else {
-            print(&table(&rows));
+            let ready =
+                providers.iter().map(|info| (&info.label, "ready", format!("{} on {}", info.version, info.device)));
+            let absent = unavailable.iter().map(|absent| (&absent.provider, "absent", absent.reason.clone()));
+            let rows = ready.chain(absent).map(|(label, state, detail)| [label, state, &detail].map(printable).into());
+            print(&table(&rows.collect::<Vec<_>>()));
         }
         Ok(if named.is_empty() || unavailable.is_empty() { Exit::AsExpected } else { Exit::BadSetUp })
     }
@@ -55,6 +47,9 @@ pub struct Install {
     /// NAME or NAME@VERSION; or `lavapipe`, a software Vulkan driver for Linux.
     #[arg(value_name = "PROVIDER", required = true)]
     providers: Vec<ProviderSpec>,
+    /// Fetches for another platform, as in windows-x86_64, to fill a cache that is then copied there.
+    #[arg(long, default_value_t = Platform::host())]
+    platform: Platform,
     #[command(flatten)]
     common: CommonFlags,
 }
@@ -62,7 +57,7 @@ pub struct Install {
 impl Install {
     pub fn execute(self) -> Result<Exit> {
         for spec in &self.providers {
-            provider::install(spec, self.common.network()).with_context(|| spec.label.clone())?;
+            provider::install(spec, self.platform, self.common.network()).with_context(|| spec.label.clone())?;
             if !self.common.json {
                 print(&format!("{} is installed\n", printable(&spec.label)));
             }

@@ -43,7 +43,7 @@ pub fn combine_noise(simulations: &[Vec<f32>], rows: usize) -> Vec<f32> {
     noise.into_iter().map(|noise| noise.max(floor)).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Float {
     F32,
     /// TF32 too, which has the same 11 bits.

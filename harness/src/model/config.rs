@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::genai_options::GenAiOptions;
 use crate::files::{self, MIB};
-use crate::terms::provider_name;
 
 pub const GENAI: &str = "genai_config.json";
 pub const TRANSFORMERS: &str = "config.json";
@@ -23,8 +23,7 @@ pub struct Config {
     pub kv_heads: Option<usize>,
     pub head_size: Option<usize>,
     pub shares_buffer: bool,
-    /// Whether GenAI would capture the graph, and so feed it a static mask.
-    pub captures_graph: bool,
+    pub options: GenAiOptions,
     /// Rows of the position table that no token gets, as in RoBERTa.
     pub reserved_positions: usize,
     /// The graph's names for GenAI's roles, where they are not the usual ones.
@@ -59,12 +58,6 @@ impl Config {
         ensure!(!has("/model/decoder/pipeline") && !has("/engine"), "pipelined and paged models are not supported");
         let mut names: BTreeMap<String, String> = field(json, &["/model/decoder/inputs"])?.unwrap_or_default();
         names.extend(field::<BTreeMap<_, _>>(json, &["/model/decoder/outputs"])?.unwrap_or_default());
-        let providers: Vec<BTreeMap<String, Value>> =
-            field(json, &["/model/decoder/session_options/provider_options"])?.unwrap_or_default();
-        let captures = |(provider, options): (&String, &Value)| match &*provider_name(provider) {
-            "dml" => options["enable_graph_capture"] != "0",
-            _ => options["enable_cuda_graph"] == "1" || options["enableGraphCapture"] == "1",
-        };
         Ok(Self {
             graph: field(json, &["/model/decoder/filename"])?,
             vocab_size: field(json, &["/model/vocab_size"])?,
@@ -73,7 +66,7 @@ impl Config {
             kv_heads: field(json, &["/model/decoder/num_key_value_heads"])?,
             head_size: field(json, &["/model/decoder/head_size"])?,
             shares_buffer: field(json, &["/search/past_present_share_buffer"])?.unwrap_or(false),
-            captures_graph: providers.iter().flatten().any(captures),
+            options: GenAiOptions::of(json),
             reserved_positions: 0,
             names,
         })

@@ -161,7 +161,7 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
         _ => Logits::All,
     };
     let (defaults, grouped) = (Settings::default(), layout.operators.contains_key("GroupQueryAttention"));
-    let captured = grouped && config.shares_buffer && config.captures_graph;
+    let captured = grouped && config.shares_buffer && config.options.captures_graph;
     Ok(Settings {
         context: config.context.unwrap_or(ASSUMED_CONTEXT).saturating_sub(config.reserved_positions),
         vocab_size: vocab_size
@@ -184,6 +184,10 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
         rotary: if grouped { Rotary::Inside } else { Rotary::Apart },
         cache: if captured { Cache::Shared } else { Cache::Auto },
         mask: if captured { Mask::Static } else { Mask::Growing },
+        graph_capture: captured,
+        optimization: config.options.optimization.unwrap_or(defaults.optimization),
+        memory_pattern: config.options.memory_pattern.unwrap_or(defaults.memory_pattern),
+        threads: config.options.threads,
         ..defaults
     })
 }

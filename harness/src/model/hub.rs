@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use super::checkpoint::Checkpoint;
 use super::choose::{Listed, belongs_to, choose};
@@ -159,7 +159,8 @@ impl HubId {
     }
 
     fn get(&self, path: &str) -> Result<ureq::Body> {
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let provider = if cfg!(windows) { TlsProvider::NativeTls } else { TlsProvider::Rustls };
+        let tls = TlsConfig::builder().provider(provider).root_certs(RootCerts::PlatformVerifier).build();
         let agent = ureq::Agent::config_builder()
             .tls_config(tls)
             .timeout_connect(Some(std::time::Duration::from_secs(30)))

@@ -6,6 +6,7 @@ mod choose;
 mod config;
 mod export;
 pub mod fixture;
+mod genai_options;
 pub mod gguf;
 mod hub;
 mod layout;
@@ -16,7 +17,9 @@ mod source;
 mod test_data;
 mod tokenizer;
 
+pub use config::GENAI;
 pub use export::Export;
+pub use genai_options::OPTIMIZATION_LEVELS;
 pub use hub::HubId;
 pub use layout::{CacheTensor, Layout, Port, Role};
 pub use recipe::{Basis, Recipe};

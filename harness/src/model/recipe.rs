@@ -83,6 +83,18 @@ impl Recipe {
         Layout::new(&config, &onnx::read(&graph)?, &graph)
     }
 
+    /// Like `write_onnx`, but a user's model that needs no change is linked into `folder` too.
+    pub fn write_whole(&self, folder: &Path) -> Result<Layout> {
+        let (layout, graph) = (self.write_onnx(folder)?, folder.join("model.onnx"));
+        if layout.graph != graph {
+            share(&layout.graph, &graph)?;
+            for file in &layout.data_files {
+                share(&layout.graph.with_file_name(file), &folder.join(file))?;
+            }
+        }
+        Ok(Layout { graph, ..layout })
+    }
+
     /// Takes a model from its `own` settings to the recipe's. What is dropped goes first, so that it costs nothing after.
     fn rewrite(&self, model: &mut ModelProto, own: &Settings, layout: &Layout) -> Result<()> {
         let (wanted, folder) = (&self.settings, layout.graph.parent().context("a file has a folder")?);

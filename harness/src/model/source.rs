@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Checkpoint;
 use super::gguf::GgufFile;
-use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture};
+use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture, genai_options};
 use crate::files::{self, MIB};
 use crate::terms::*;
 
@@ -83,6 +83,16 @@ impl Model {
         }
     }
 
+    /// The options that its own config gives.
+    pub fn options(&self) -> BTreeMap<OptionKey, String> {
+        self.export().map(|export| export.config.options.applied.clone()).unwrap_or_default()
+    }
+
+    /// What GenAI would reject or ignore in its config. `named` is how the user named the model.
+    pub fn lint(&self, named: &str) -> Result<Vec<String>> {
+        self.export().map_or(Ok(Vec::new()), |export| genai_options::lint(&export.folder, named))
+    }
+
     pub fn takes(&self, setting: &Setting) -> bool {
         setting.scope != Scope::Fixture
             || self.family().is_some()
@@ -136,6 +146,7 @@ impl Model {
             optimization: Optimization::None,
             cache: Cache::Growing,
             mask: Mask::Growing,
+            graph_capture: false,
             kv_type: None,
             fused: false,
             logits: if has_head { Logits::All } else { Logits::None },

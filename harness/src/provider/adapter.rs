@@ -20,8 +20,9 @@ pub struct Row {
     pub(super) adapter: &'static dyn Adapter,
 }
 
-/// An error that a provider is declared beforehand to give for what it does not implement.
+/// An error or a fallback that a provider is declared beforehand to give for what it does not implement.
 /// The trial still runs, and is skipped only if it ends in this very error.
+#[derive(Clone, Copy)]
 pub struct Refusal {
     /// A version range such as `<1.23`, or `*`.
     pub releases: &'static str,
@@ -49,8 +50,12 @@ impl Row {
         self.adapter.gap(info, basis, settings)
     }
 
-    pub fn arithmetic(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
-        self.adapter.arithmetic(info, basis, settings)
+    pub fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic {
+        self.adapter.arithmetic(basis, settings, options)
+    }
+
+    pub fn takes_session_options(&self) -> bool {
+        self.adapter.takes_session_options()
     }
 }
 
@@ -70,7 +75,21 @@ pub(super) trait Adapter: Sync {
     }
 
     /// The arithmetic that the provider may use, which must never depend on the error seen.
-    fn arithmetic(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic;
+    fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic;
+
+    fn takes_session_options(&self) -> bool {
+        true
+    }
+
+    /// Whether the runtime is watched reading its provider options, so that one which is accepted was read.
+    fn witnesses_options(&self) -> bool {
+        false
+    }
+
+    /// Whether it exists on a platform at all, whatever its packages are released for.
+    fn runs_on(&self, _platform: Platform) -> bool {
+        true
+    }
 
     /// Loads the runtime and proves that the device works. `scratch` is removed with the worker.
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started>;
@@ -79,6 +98,8 @@ pub(super) trait Adapter: Sync {
 pub(super) struct Started {
     pub version: String,
     pub device: Device,
+    /// How many the provider has, this one included.
+    pub devices: usize,
     /// Each library that was loaded, with its version.
     pub libraries: Vec<(PathBuf, String)>,
     pub runtime: Box<dyn Runtime>,
@@ -87,6 +108,9 @@ pub(super) struct Started {
 pub(super) trait Runtime {
     /// Writes the job's model into `folder` and loads it. Later jobs that share the session reuse it.
     fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>>;
+
+    /// Creates a session of the smallest model with these options, and drops it.
+    fn try_options(&mut self, options: &Options, folder: &Path) -> Result<()>;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,19 +128,49 @@ impl Launch {
     pub fn new(spec: &ProviderSpec, files: Vec<PathBuf>) -> Self {
         Self { name: spec.name.clone(), device: spec.device, release: None, files, environment: Vec::new() }
     }
+
+    /// Has the worker look in `folders` for libraries that others depend on.
+    pub fn search(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        let name = match std::env::consts::OS {
+            "windows" => "PATH",
+            "macos" => "DYLD_FALLBACK_LIBRARY_PATH",
+            _ => "LD_LIBRARY_PATH",
+        };
+        let own = self.environment.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.into());
+        let before = own.or(std::env::var_os(name)).unwrap_or_default();
+        let before = std::env::split_paths(&before).filter(|path| !path.as_os_str().is_empty());
+        let joined = std::env::join_paths(folders.into_iter().chain(before))?;
+        self.environment.push((name.into(), joined.to_string_lossy().into()));
+        Ok(())
+    }
 }
 
 /// What the ONNX operators' specifications allow for these settings, on a provider that takes
 /// accuracy levels 2 and 3 as f32, as the CPU and WebGPU kernels do.
-pub(super) fn onnx_arithmetic(basis: &Basis, s: &Settings) -> Arithmetic {
+pub(super) fn onnx_arithmetic(basis: &Basis, s: &Settings, options: &Options) -> Arithmetic {
+    let is_on = |entry| options.get(entry) == Some("1");
     let dense = s.matmul != MatMul::NBits && matches!(basis, Basis::Fixture(_));
     Arithmetic {
-        float: if s.precision == Precision::F16 { Float::F16 } else { Float::F32 },
+        float: match s.precision {
+            _ if is_on("mlas.enable_gemm_fastmath_arm64_bfloat16") && cfg!(target_arch = "aarch64") => Float::Bf16,
+            Precision::F32 if !is_on("optimization.enable_gelu_approximation") => Float::F32,
+            _ => Float::F16,
+        },
         int8: s.accuracy_level == 4 && s.matmul != MatMul::Dense,
         // A fixture's noise is simulated on MatMulNBits, and a dense product rounds its sum more often.
         scale: if dense { (32f32 / 5.0).sqrt() } else { 1.0 },
         floor: 0.0,
     }
+}
+
+/// The config entries of an ONNX Runtime session: what the settings need, and then the user's own.
+pub(super) fn session_entries(s: &Settings, options: &Options) -> Vec<(String, String)> {
+    let needed = [
+        (!s.prepacking).then(|| ("session.disable_prepacking", "1".to_owned())),
+        // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
+        Some(("session.qdq_matmulnbits_accuracy_level", s.accuracy_level.max(1).to_string())),
+    ];
+    needed.into_iter().flatten().map(|(key, value)| (key.into(), value)).chain(options.session.clone()).collect()
 }
 
 /// A GGUF, or the first setting that is an argument of llama.cpp's API, as a reason to skip other runtimes.

@@ -84,7 +84,7 @@ pub(super) fn drive(decoder: &mut dyn Decoder, job: &Job) -> Result<Observation>
         passes: tracks.into_iter().map(|track| track.pass).collect(),
         placement: decoder.placement()?,
         timing,
-        tensors: Vec::new(),
+        ..Observation::default()
     })
 }
 

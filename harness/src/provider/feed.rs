@@ -17,6 +17,11 @@ pub(super) trait Session {
     /// Whether one buffer can be both an input and an output.
     fn can_share(&self) -> bool;
 
+    /// Whether its GroupQueryAttention works only so.
+    fn must_share(&self) -> bool {
+        false
+    }
+
     /// Keeps `tensor`, and feeds it as `input` to each later run.
     fn hold(&mut self, input: &str, tensor: &Tensor, shared: bool) -> Result<()>;
 
@@ -50,6 +55,7 @@ impl<S: Session> Feeder<S> {
     fn shares_cache(&self) -> bool {
         self.settings.cache == Cache::Shared
             || self.settings.cache == Cache::Auto && self.layout.shares_buffer && self.session.can_share()
+            || self.session.must_share() && self.layout.operators.contains_key("GroupQueryAttention")
     }
 
     /// Where a sequence's `count` real tokens are in a step of `width`.
@@ -106,32 +112,8 @@ impl<S: Session> Decoder for Feeder<S> {
         };
         let feeds: Vec<(&str, Tensor)> = self.layout.inputs.iter().map(|input| (&*input.1.name, feed(input))).collect();
 
-        let s = &self.settings;
-        let logits = self.layout.logits.as_deref().filter(|_| s.logits != Logits::None);
-        let outputs: Vec<&str> =
-            logits.into_iter().chain(self.layout.hidden.as_deref().filter(|_| s.embeddings)).collect();
-        self.session.run(&feeds, &self.layout.cache, &outputs, &mut |name, tensor| {
-            let (output, single) = if Some(name) == logits {
-                (Output::Logits, s.logits == Logits::Last)
-            } else {
-                (Output::Embeddings, s.pooling != Pooling::None)
-            };
-            let rows = if single { 1 } else { width };
-            let size = match tensor.shape[..] {
-                [sequences, returned, size] if (sequences, returned) == (batch, rows) && size > 0 => size,
-                _ => bail!(Failure::new(
-                    FailureKind::MissingOutput,
-                    format!("`{name}` has shape {:?}, not [{batch}, {rows}, _]", tensor.shape)
-                )),
-            };
-            for (sequence, span) in spans.iter().enumerate() {
-                for row in if single { 0..1 } else { span.clone() } {
-                    let start = (sequence * rows + row) * size;
-                    sink(output, sequence, &tensor.to_f32(start..start + size)?);
-                }
-            }
-            Ok(())
-        })
+        let rows = Rows { layout: &self.layout, settings: &self.settings, spans: &spans };
+        self.session.run(&feeds, &self.layout.cache, &rows.outputs(), &mut |name, tensor| rows.read(name, tensor, sink))
     }
 
     fn evaluate(&mut self, set: &DataSet) -> Result<Vec<Tensor<'static>>> {
@@ -162,5 +144,44 @@ impl<S: Session> Decoder for Feeder<S> {
 
     fn placement(&mut self) -> Result<Placement> {
         self.session.placement()
+    }
+}
+
+/// Takes one step's outputs apart into rows.
+pub(super) struct Rows<'a> {
+    pub layout: &'a Layout,
+    pub settings: &'a Settings,
+    /// Where each sequence's real tokens are.
+    pub spans: &'a [std::ops::Range<usize>],
+}
+
+impl<'a> Rows<'a> {
+    pub fn outputs(&self) -> Vec<&'a str> {
+        let logits = self.layout.logits.as_deref().filter(|_| self.settings.logits != Logits::None);
+        logits.into_iter().chain(self.layout.hidden.as_deref().filter(|_| self.settings.embeddings)).collect()
+    }
+
+    pub fn read(&self, name: &str, tensor: &Tensor, sink: &mut Sink) -> Result<()> {
+        let (output, single) = if Some(name) == self.layout.logits.as_deref() {
+            (Output::Logits, self.settings.logits == Logits::Last)
+        } else {
+            (Output::Embeddings, self.settings.pooling != Pooling::None)
+        };
+        let width = self.spans.iter().map(|span| span.end).max().unwrap_or(0);
+        let (batch, rows) = (self.spans.len(), if single { 1 } else { width });
+        let size = match tensor.shape[..] {
+            [sequences, returned, size] if (sequences, returned) == (batch, rows) && size > 0 => size,
+            _ => bail!(Failure::new(
+                FailureKind::MissingOutput,
+                format!("`{name}` has shape {:?}, not [{batch}, {rows}, _]", tensor.shape)
+            )),
+        };
+        for (sequence, span) in self.spans.iter().enumerate() {
+            for row in if single { 0..1 } else { span.clone() } {
+                let start = (sequence * rows + row) * size;
+                sink(output, sequence, &tensor.to_f32(start..start + size)?);
+            }
+        }
+        Ok(())
     }
 }

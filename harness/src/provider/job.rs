@@ -8,15 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::protocol::Unprepared;
 use crate::digest::{Packed, Row, Top};
 use crate::model::onnx::Tensor;
-use crate::model::{Layout, Recipe};
-use crate::terms::{Placement, Settings, Timing};
+use crate::model::{Basis, Layout, Recipe};
+use crate::terms::{Options, Placement, Settings, Timing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub recipe: Recipe,
     pub settings: Settings,
-    /// Provider options, spelled as the provider wants them.
-    pub options: Vec<(String, String)>,
+    pub options: Options,
     pub sequences: Vec<Sequence>,
     /// Shorter prefixes of the only sequence to decode from afterwards, longest first.
     pub branches: Vec<Branch>,
@@ -48,9 +47,15 @@ pub struct Branch {
 }
 
 impl Job {
+    /// With no options, and no detail but digests.
+    pub fn new(basis: Basis, settings: Settings, sequences: Vec<Sequence>) -> Self {
+        let (recipe, options, branches) = (Recipe::new(basis, &settings), Options::default(), Vec::new());
+        Self { recipe, settings, options, sequences, branches, detail: Detail::Digests }
+    }
+
     /// Whether a session that was opened for one job serves the other.
     pub fn shares_session_with(&self, other: &Self) -> bool {
-        let session = |s: &Settings| (s.optimization, s.prepacking, s.memory_pattern, s.threads);
+        let session = |s: &Settings| (s.optimization, s.prepacking, s.memory_pattern, s.threads, s.graph_capture);
         self.recipe == other.recipe
             && self.options == other.options
             && session(&self.settings) == session(&other.settings)
@@ -69,6 +74,8 @@ pub struct Observation {
     pub tensors: Vec<Tensor<'static>>,
     pub placement: Placement,
     pub timing: Timing,
+    /// The worker's resident bytes afterwards.
+    pub memory: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! A provider that was found, started and asked what it is.
 
+use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,34 +10,48 @@ use super::install::Package;
 use super::protocol::Hello;
 use super::{Row, Worker, row, vulkan};
 use crate::files::{self, MIB};
-use crate::terms::{Library, Network, Origin, ProviderInfo, ProviderSpec};
+use crate::terms::*;
 
 pub struct Provider {
     pub row: &'static Row,
     pub info: ProviderInfo,
+    /// How many devices it has, this one included.
+    pub devices: usize,
     launch: Launch,
     /// The worker that answered the probe, until a trial takes it.
     spare: Mutex<Option<Worker>>,
+    pub(super) vetted: Mutex<HashMap<Options, Vec<OptionResult>>>,
 }
 
-fn packages(spec: &ProviderSpec) -> Result<Vec<Package>> {
+fn packages(spec: &ProviderSpec, platform: Platform) -> Result<Vec<Package>> {
     if spec.name == vulkan::SOFTWARE_DRIVER {
-        Ok(vec![vulkan::software_driver()])
-    } else {
-        row(&spec.name)?.adapter.packages(spec)
+        return Ok(vec![vulkan::software_driver()]);
     }
+    let adapter = row(&spec.name)?.adapter;
+    ensure!(adapter.runs_on(platform), "it does not exist on {platform}");
+    let packages = adapter.packages(spec)?;
+    if let Some(package) = packages.iter().find(|package| !package.is_released_for(platform)) {
+        bail!("{} is not released for {platform}; name a build as {}@PATH", package.name(), spec.name);
+    }
+    Ok(packages)
 }
 
 pub fn is_installed(spec: &ProviderSpec) -> bool {
-    packages(spec).is_ok_and(|packages| packages.iter().all(Package::is_installed))
+    let host = Platform::host();
+    packages(spec, host).is_ok_and(|packages| packages.iter().all(|package| package.is_installed(host)))
 }
 
-pub fn install(spec: &ProviderSpec, network: Network) -> Result<()> {
-    for package in packages(spec)?.iter().filter(|package| !package.is_installed()) {
+pub fn install(spec: &ProviderSpec, platform: Platform, network: Network) -> Result<()> {
+    for package in packages(spec, platform)?.iter().filter(|package| !package.is_installed(platform)) {
         ensure!(network == Network::Allowed, "not installed; run `epdiff install {}`", spec.unlabelled());
-        package.install()?;
+        package.install(platform)?;
     }
     Ok(())
+}
+
+/// Every release of the package whose version `spec` gives.
+pub fn releases(spec: &ProviderSpec, network: Network) -> Result<Vec<String>> {
+    packages(spec, Platform::host())?.last().context("it has no releases")?.releases(network)
 }
 
 impl Provider {
@@ -45,13 +60,14 @@ impl Provider {
         if let Origin::Path(path) = &spec.origin {
             ensure!(path.exists(), "there is nothing at {}", path.display());
         }
-        install(spec, network)?;
+        install(spec, Platform::host(), network)?;
         let mut last_error = anyhow!("there is no way to start it");
         for launch in row.adapter.launches(spec)? {
             match Worker::start(&launch) {
-                Ok((worker, Hello { version, device, libraries })) => {
+                Ok((worker, Hello { version, device, devices, libraries })) => {
                     let mut info = ProviderInfo {
                         label: spec.label.clone(),
+                        spec: spec.unlabelled(),
                         name: spec.name.clone(),
                         version,
                         device,
@@ -60,8 +76,8 @@ impl Provider {
                     for (path, version) in libraries {
                         info.libraries.push(Library { sha256: files::sha256_of_file(&path)?, path, version });
                     }
-
-                    return Ok(Self { row, info, launch, spare: Mutex::new(Some(worker)) });
+                    let (spare, vetted) = (Mutex::new(Some(worker)), Mutex::default());
+                    return Ok(Self { row, info, devices, launch, spare, vetted });
                 }
                 Err(error) => last_error = error,
             }
@@ -73,18 +89,29 @@ impl Provider {
     /// Each worker is still checked against that probe.
     pub fn recall(spec: &ProviderSpec, network: Network) -> Result<Self> {
         let row = row(&spec.name)?;
-        install(spec, network)?;
+        install(spec, Platform::host(), network)?;
         let launches = row.adapter.launches(spec)?;
         let stamp = |file| std::fs::metadata(file).and_then(|about| Ok((about.len(), about.modified()?))).ok();
         let stamps: Vec<_> = launches.iter().flat_map(|launch| &launch.files).map(stamp).collect();
         let key = format!("{} {} {launches:?} {stamps:?}", env!("CARGO_PKG_VERSION"), spec.label);
         let path = files::cache("probes")?.join(files::sha256(key.as_bytes()));
-        if let Ok((info, launch)) = files::read_json(&path, MIB) {
-            return Ok(Self { row, info, launch, spare: Mutex::default() });
+        if let Ok((info, devices, launch)) = files::read_json(&path, MIB) {
+            return Ok(Self { row, info, devices, launch, spare: Mutex::default(), vetted: Mutex::default() });
         }
         let provider = Self::start(spec, network)?;
-        files::write_json(&path, &(&provider.info, &provider.launch))?;
+        files::write_json(&path, &(&provider.info, provider.devices, &provider.launch))?;
         Ok(provider)
+    }
+
+    /// Names a GPU among others of its make, for the lock that gives it one trial at a time.
+    pub fn gpu(&self) -> Option<String> {
+        let device = &self.info.device;
+        (device.kind == DeviceKind::Hardware).then(|| format!("{} {}", device.name, self.launch.device.unwrap_or(0)))
+    }
+
+    /// The provider's other devices, each a provider of its own.
+    pub fn siblings(&self) -> Vec<ProviderSpec> {
+        (1..self.devices).filter_map(|device| format!("{}:{device}", self.info.name).parse().ok()).collect()
     }
 
     /// A worker that has run nothing yet.

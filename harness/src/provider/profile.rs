@@ -1,6 +1,6 @@
 //! Proof of which operators ran on the provider: the runtime's profile of a session's first run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -9,6 +9,8 @@ use crate::terms::Placement;
 
 #[derive(Deserialize)]
 struct Event {
+    #[serde(default)]
+    name: String,
     #[serde(default)]
     args: Node,
 }
@@ -21,7 +23,10 @@ struct Node {
 
 /// `operators` are the graph's own, with their counts.
 pub fn placement(profile: &str, provider: &str, operators: &BTreeMap<String, usize>) -> Result<Placement> {
-    let events: Vec<Event> = serde_json::from_str(profile).context("the runtime's profile is not readable")?;
+    let mut events: Vec<Event> = serde_json::from_str(profile).context("the runtime's profile is not readable")?;
+    // A node counts once, however many runs the profile holds.
+    let mut seen = HashSet::new();
+    events.retain(|event| event.name.is_empty() || seen.insert((event.name.clone(), event.args.op_name.clone())));
     let (mut placement, mut compiled) = (Placement::default(), false);
     for (ran_on, operator) in events.into_iter().filter_map(|event| event.args.provider.zip(event.args.op_name)) {
         if ran_on == provider && operator.contains('_') && !operators.contains_key(&operator) {
@@ -30,9 +35,8 @@ pub fn placement(profile: &str, provider: &str, operators: &BTreeMap<String, usi
             placement.add(&operator, ran_on == provider);
         }
     }
-    // A provider that compiles, such as WebNN or OpenVINO, shows only its subgraphs.
-    // It is credited with the products, or with
-    // attention, only when the CPU ran none of that kind under any name.
+    // A provider that compiles, such as WebNN or OpenVINO, shows only its subgraphs. It is credited with
+    // the products, or with attention, only when the CPU ran none of that kind under any name.
     let is_attention = |operator: &str| operator.contains("Attention");
     for (operator, count) in operators.iter().filter(|(operator, _)| compiled && Placement::is_heavy(operator)) {
         if !placement.heavy_on_cpu().iter().any(|on_cpu| is_attention(on_cpu) == is_attention(operator)) {

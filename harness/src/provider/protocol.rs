@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adapter::Launch;
 use super::{Job, Observation};
-use crate::terms::{Device, Failure};
+use crate::terms::{Device, Failure, Options};
 
 /// The first argument of a worker. Its scratch folder follows.
 pub const WORKER_FLAG: &str = "--epdiff-worker";
@@ -19,12 +19,14 @@ pub const MARK: &str = "\u{1}epdiff ";
 pub enum Request {
     Start(Launch),
     Run(Box<Job>),
+    Try(Options),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Ready(Hello),
     Observed(Observation),
+    Accepted,
     Failed(Failure),
     /// The fault is not the provider's.
     Unprepared(String),
@@ -34,6 +36,7 @@ pub enum Reply {
 pub struct Hello {
     pub version: String,
     pub device: Device,
+    pub devices: usize,
     /// Each with its version. The main process hashes them, once for all workers.
     pub libraries: Vec<(PathBuf, String)>,
 }

@@ -15,7 +15,7 @@ use super::adapter::Launch;
 use super::protocol::{Hello, MARK, Reply, Request, WORKER_FLAG};
 use super::{Job, Observation};
 use crate::files;
-use crate::terms::{Failure, FailureKind};
+use crate::terms::{Failure, FailureKind, Options};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const LOG_TAIL: usize = 4000;
@@ -29,7 +29,9 @@ pub struct Worker {
     replies: Receiver<Vec<u8>>,
     log: Log,
     ended: Option<ExitStatus>,
-    _scratch: TempDir,
+    /// How many jobs it has finished, and its memory after the first and after the last of them.
+    history: Option<(usize, u64, u64)>,
+    scratch: TempDir,
 }
 
 impl Worker {
@@ -54,11 +56,11 @@ impl Worker {
         let ((requests, stdout), stderr) = pipes.context("a worker has three pipes")?;
         log.clone().drain(stdout, Some(sender));
         log.clone().drain(stderr, None);
-        let mut worker = Self { child, requests, replies, log, ended: None, _scratch: scratch };
+        let mut worker = Self { child, requests, replies, log, ended: None, history: None, scratch };
         match worker.ask(&Request::Start(launch.clone()), START_TIMEOUT)? {
             Reply::Ready(hello) => Ok((worker, hello)),
             Reply::Failed(Failure { message, .. }) | Reply::Unprepared(message) => bail!(message),
-            Reply::Observed(_) => bail!("the worker answered out of turn"),
+            _ => bail!("the worker answered out of turn"),
         }
     }
 
@@ -66,11 +68,35 @@ impl Worker {
     pub fn run(&mut self, job: &Job, timeout: Duration) -> Result<Outcome> {
         self.log.clear();
         match self.ask(&Request::Run(Box::new(job.clone())), timeout)? {
-            Reply::Observed(observation) => Ok(Ok(observation)),
+            Reply::Observed(observation) => {
+                let (jobs, first, _) = self.history.unwrap_or((0, observation.memory, 0));
+                self.history = Some((jobs + 1, first, observation.memory));
+                Ok(Ok(observation))
+            }
             Reply::Failed(failure) => Ok(Err(failure)),
             Reply::Unprepared(message) => bail!(message),
-            Reply::Ready(..) => bail!("the worker answered out of turn"),
+            _ => bail!("the worker answered out of turn"),
         }
+    }
+
+    /// Whether the provider creates a session with these options.
+    pub(super) fn try_options(&mut self, options: Options) -> Result<Result<(), Failure>> {
+        match self.ask(&Request::Try(options), START_TIMEOUT)? {
+            Reply::Accepted => Ok(Ok(())),
+            Reply::Failed(failure) => Ok(Err(failure)),
+            Reply::Unprepared(message) => bail!(message),
+            _ => bail!("the worker answered out of turn"),
+        }
+    }
+
+    /// A folder that is removed with the worker.
+    pub fn scratch(&self) -> &std::path::Path {
+        self.scratch.path()
+    }
+
+    /// How many jobs it has finished, and the bytes by which it grew from the first to the last.
+    pub fn wear(&self) -> (usize, i64) {
+        self.history.map_or((0, 0), |(jobs, first, last)| (jobs, last as i64 - first as i64))
     }
 
     /// The end of what the worker printed during the last job.

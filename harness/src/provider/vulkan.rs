@@ -8,7 +8,7 @@ use ash::vk;
 use super::adapter::Launch;
 use super::install::Package;
 use crate::files;
-use crate::terms::{Device, DeviceKind};
+use crate::terms::{Device, DeviceKind, Platform};
 
 /// Its name in `epdiff install`.
 pub const SOFTWARE_DRIVER: &str = "lavapipe";
@@ -17,10 +17,13 @@ pub fn software_driver() -> Package {
     Package::Conda { name: "mesa-lavapipe", version: "26.2.3".into(), build: "*", with: &["libvulkan-loader"] }
 }
 
-/// `launch` with epdiff's own software driver as the only one, if that is installed.
+const DRIVER_VARIABLES: [&str; 2] = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"];
+
+/// `launch` with epdiff's own software driver as the only one, if that is installed. A driver that
+/// the user chose comes before it, and one that the system happens to have after it.
 pub fn on_software_driver(launch: &Launch) -> Result<Option<Launch>> {
     let driver = software_driver();
-    if !driver.is_installed() {
+    if !driver.is_installed(Platform::host()) || DRIVER_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
         return Ok(None);
     }
     let folder = driver.folder()?;
@@ -30,15 +33,9 @@ pub fn on_software_driver(launch: &Launch) -> Result<Option<Launch>> {
         let entry = serde_json::json!({"api_version": "1.4.0", "library_path": "./lib/libvulkan_lvp.so"});
         files::write_json(&manifest, &serde_json::json!({"file_format_version": "1.0.1", "ICD": entry}))?;
     }
-    let search = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let search = std::env::split_paths(&search).filter(|path| !path.as_os_str().is_empty()).chain([folder.join("lib")]);
-    let variables = [
-        ("VK_DRIVER_FILES", manifest.clone().into()),
-        ("VK_ICD_FILENAMES", manifest.into()),
-        ("LD_LIBRARY_PATH", std::env::join_paths(search)?),
-    ];
     let mut launch = launch.clone();
-    launch.environment.extend(variables.map(|(name, value)| (name.into(), value.to_string_lossy().into())));
+    launch.environment.extend(DRIVER_VARIABLES.map(|name| (name.into(), manifest.to_string_lossy().into())));
+    launch.search([folder.join("lib")])?;
     Ok(Some(launch))
 }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::adapter::Runtime;
+use super::adapter::{Runtime, Started};
 use super::decode::{Decoder, drive};
 use super::protocol::{Hello, MARK, Reply, Request, Unprepared, WORKER_FLAG};
 use super::{Job, Observation, row};
@@ -66,13 +66,15 @@ impl State {
     fn answer(&mut self, line: &str, intercept: &mut dyn FnMut(&mut Job, &Path) -> Result<()>) -> Result<Reply> {
         match serde_json::from_str(line).context(Unprepared)? {
             Request::Start(launch) => {
-                let started = row(&launch.name)?.adapter.start(&launch, &self.scratch)?;
-                self.runtime = Some(started.runtime);
-                Ok(Reply::Ready(Hello {
-                    version: started.version,
-                    device: started.device,
-                    libraries: started.libraries,
-                }))
+                let Started { version, device, devices, libraries, runtime } =
+                    row(&launch.name)?.adapter.start(&launch, &self.scratch)?;
+                self.runtime = Some(runtime);
+                Ok(Reply::Ready(Hello { version, device, devices, libraries }))
+            }
+            Request::Try(options) => {
+                let folder = tempfile::tempdir_in(&self.scratch).context(Unprepared)?;
+                self.runtime.as_mut().context("the worker was not started")?.try_options(&options, folder.path())?;
+                Ok(Reply::Accepted)
             }
             Request::Run(mut job) => {
                 intercept(&mut job, &self.scratch)?;
@@ -95,8 +97,15 @@ impl State {
             };
         let load_seconds = started.elapsed().as_secs_f64();
         let mut observation = drive(&mut *decoder, job)?;
-        observation.timing.load_seconds = load_seconds;
+        (observation.timing.load_seconds, observation.memory) = (load_seconds, resident_bytes().unwrap_or(0));
         self.open = Some((decoder, opened_for, folder));
         Ok(observation)
     }
+}
+
+fn resident_bytes() -> Option<u64> {
+    let (mut system, id) = (sysinfo::System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let memory = sysinfo::ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&[id]), false, memory);
+    Some(system.process(id)?.memory())
 }

@@ -7,7 +7,7 @@ use super::pool::Pool;
 use super::{References, Trial};
 use crate::files;
 use crate::model::TestData;
-use crate::provider::{Detail, Job, Outcome, Sequence, Worker};
+use crate::provider::{Job, Outcome, Sequence, Worker};
 use crate::snapshot::Expected;
 use crate::terms::*;
 use crate::verdict::{Standard, apply_known, judge};
@@ -62,8 +62,7 @@ impl Executor {
         let (provider, expected) = (&*trial.provider, self.references.expected(trial)?);
         let job = trial.job(&expected);
         // Through files, since nextest gives each trial a process of its own.
-        let device = &provider.info.device;
-        let _device = (device.kind == DeviceKind::Hardware).then(|| files::lock(&device.name)).transpose()?;
+        let _device = provider.gpu().map(|gpu| files::lock(&gpu)).transpose()?;
         let large = (trial.case.model.weight_count(&job.settings) > LARGE_MODEL)
             .then(|| files::lock("large model"))
             .transpose()?;
@@ -72,12 +71,15 @@ impl Executor {
         }
 
         let mut worker = self.pool.take(provider, &job)?;
+        let (earlier_jobs, memory_growth) = worker.wear();
         let mut attempt = attempt(trial, &job, &expected, &mut worker)?;
         if attempt.verdict.status == Status::Fail {
             drop(worker);
             worker = provider.worker()?;
             let second = self::attempt(trial, &job, &expected, &mut worker)?.verdict;
-            if second.kind() != attempt.verdict.kind() {
+            let repeats = second.kind() == attempt.verdict.kind();
+            attempt.verdict.rerun = Some(Rerun { repeats, earlier_jobs, memory_growth });
+            if !repeats {
                 attempt.verdict.failure = attempt.verdict.failure.map(|first| unstable(&first, &second));
                 attempt.verdict = trial.with_known(attempt.verdict);
                 return Ok(attempt);
@@ -104,14 +106,9 @@ impl Trial {
     pub fn job(&self, expected: &[Expected]) -> Job {
         let variant = self.variant();
         let sequence = |(prompt, expected): (_, &Expected)| Sequence { prompt, forced: Some(expected.forced.clone()) };
-        Job {
-            recipe: self.recipe(),
-            settings: variant.settings.clone(),
-            options: variant.options_for(&self.provider.info.name),
-            sequences: variant.prompts().into_iter().zip(expected).map(sequence).collect(),
-            branches: Vec::new(),
-            detail: Detail::Digests,
-        }
+        let sequences = variant.prompts().into_iter().zip(expected).map(sequence).collect();
+        let job = Job::new(self.case.model.basis(), variant.settings.clone(), sequences);
+        Job { options: Options::of(&self.options()), ..job }
     }
 
     pub fn judge(&self, outcome: &Outcome, expected: &[Expected]) -> Result<Verdict> {
@@ -122,8 +119,8 @@ impl Trial {
             arithmetic.scale *= std::f32::consts::SQRT_2;
         }
         let text_of = |tokens: &[u32]| self.case.text_of(settings, tokens);
-        let standard =
-            Standard { settings, expected, stored, arithmetic, refusals: &self.refusals(), text_of: &text_of };
+        let (refusals, options) = (&self.refusals(), &self.provider.vet(&self.options())?);
+        let standard = Standard { settings, expected, stored, arithmetic, refusals, options, text_of: &text_of };
         Ok(self.with_known(judge(outcome, &standard)))
     }
 

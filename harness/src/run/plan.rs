@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::case::{Case, Variant};
-use crate::digest::{Arithmetic, Float};
+use crate::digest::Arithmetic;
 use crate::model::Recipe;
 use crate::provider::{Provider, Refusal};
-use crate::terms::{DeviceKind, Tier, options_allow_f16};
+use crate::terms::{DeviceKind, OptionKey, Options, SESSION, Tier};
 
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -66,9 +66,12 @@ impl Trial {
             && case.slow_on_software.iter().any(|slow| slow.holds(&variant.settings));
         let left_out =
             (is_slow && tier == Tier::Quick).then(|| "too slow for a software adapter in the quick tier".into());
+        let has_no_session =
+            !provider.row.takes_session_options() && variant.options.keys().any(|option| option.provider() == SESSION);
         let skip = provider
             .row
             .gap(info, &case.model.basis(), &variant.settings)
+            .or(has_no_session.then(|| "session options are ONNX Runtime's".into()))
             .or(left_out)
             .or(case.model.test_data().and_then(|data| data.gap.clone()));
         Self {
@@ -93,12 +96,12 @@ impl Trial {
     }
 
     pub fn arithmetic(&self) -> Arithmetic {
-        let (info, variant) = (&self.provider.info, self.variant());
-        let mut arithmetic = self.provider.row.arithmetic(info, &self.case.model.basis(), &variant.settings);
-        if options_allow_f16(&info.name, &variant.options_for(&info.name)) {
-            arithmetic.float = Float::F16;
-        }
-        arithmetic
+        let options = Options::of(&self.options());
+        self.provider.row.arithmetic(&self.case.model.basis(), &self.variant().settings, &options)
+    }
+
+    pub fn options(&self) -> Vec<(OptionKey, String)> {
+        self.variant().options_for(&self.provider.info.name)
     }
 
     /// Generous, since a false timeout on a busy machine is a false alarm.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::provider::{self, Provider};
 use crate::terms::{Network, ProviderSpec, Roster, Unavailable};
 
+#[derive(Default)]
 pub struct Providers {
     pub ready: Vec<Arc<Provider>>,
     pub unavailable: Vec<Unavailable>,
@@ -31,9 +32,26 @@ impl Providers {
         }
     }
 
+    /// Adds the provider, or why it cannot start. Returns its other devices.
+    pub fn add(&mut self, spec: &ProviderSpec, network: Network) -> Vec<ProviderSpec> {
+        match Provider::start(spec, network) {
+            Ok(provider) => self.ready.push_mut(Arc::new(provider)).siblings(),
+            Err(error) => {
+                self.unavailable.push(Unavailable { provider: spec.label.clone(), reason: format!("{error:#}") });
+                Vec::new()
+            }
+        }
+    }
+
+    pub fn add_every_device(&mut self, spec: &ProviderSpec, network: Network) {
+        for sibling in self.add(spec, network) {
+            self.add(&sibling, network);
+        }
+    }
+
     /// A provider that was named must start. One that was not is left out, with the reason.
     pub fn start(named: &[ProviderSpec], network: Network) -> Result<Self> {
-        let mut providers = Self { ready: Vec::new(), unavailable: Vec::new() };
+        let mut providers = Self::default();
         for (index, spec) in named.iter().enumerate() {
             if let Some(earlier) = named[..index].iter().find(|earlier| earlier.label == spec.label) {
                 ensure!(earlier == spec, "two providers are labelled `{}`", spec.label);
@@ -44,12 +62,7 @@ impl Providers {
                 .push(Arc::new(Provider::start(spec, network).with_context(|| format!("{} cannot run", spec.label))?));
         }
         for spec in if named.is_empty() { default_specs() } else { Vec::new() } {
-            match Provider::start(&spec, network) {
-                Ok(provider) => providers.ready.push(Arc::new(provider)),
-                Err(error) => {
-                    providers.unavailable.push(Unavailable { provider: spec.label, reason: format!("{error:#}") })
-                }
-            }
+            providers.add_every_device(&spec, network);
         }
         let reasons =
             providers.unavailable.iter().map(|missing| format!("\n  {}: {}", missing.provider, missing.reason));

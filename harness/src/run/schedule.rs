@@ -31,7 +31,13 @@ impl Executor {
                 .or_default()
                 .push(index);
         }
-        let order: Vec<usize> = groups.into_values().flatten().collect();
+        let mut order: Vec<usize> = groups.into_values().flatten().collect();
+        // A GPU takes one trial at a time, so several take turns, and all are kept busy.
+        let mut queued = std::collections::HashMap::<_, usize>::new();
+        order.sort_by_cached_key(|index| {
+            let ahead = queued.entry(trials[*index].provider.gpu()?).or_default();
+            Some(std::mem::replace(ahead, *ahead + 1))
+        });
         let run = |_: &mut (), index: &usize| {
             Ok(Event::Finished { index: *index, result: Box::new(self.run(&trials[*index])?) })
         };

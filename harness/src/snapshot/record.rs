@@ -11,7 +11,7 @@ use super::noise::Draft;
 use super::{Expected, Snapshot, Want};
 use crate::case::{Case, Variant};
 use crate::digest::{Arithmetic, Top};
-use crate::model::{Identity, Recipe, Rounding};
+use crate::model::{Identity, Rounding};
 use crate::provider::{Branch, Detail, Job, Pass, Provider, Sequence, Worker, observe_exactly};
 use crate::terms::*;
 
@@ -154,14 +154,7 @@ impl Reference<'_> {
     fn job(&self, want: &Want, forced: Option<Vec<u32>>) -> Job {
         let settings = Settings { prompt_length: want.prompt.len(), decode: want.decode, ..self.settings.clone() };
         let sequences = vec![Sequence { prompt: want.prompt.clone(), forced }];
-        Job {
-            recipe: Recipe::new(self.case.model.basis(), &settings),
-            settings,
-            options: Vec::new(),
-            sequences,
-            branches: Vec::new(),
-            detail: Detail::Reference,
-        }
+        Job { detail: Detail::Reference, ..Job::new(self.case.model.basis(), settings, sequences) }
     }
 
     fn on_cpu(&mut self, job: &Job) -> Result<Vec<Pass>> {

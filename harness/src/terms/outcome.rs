@@ -30,6 +30,36 @@ choice!(FailureKind {
     Unstable = "unstable",
 });
 
+choice!(OptionStatus {
+    Read = "read",
+    Refused = "refused",
+    Ignored = "ignored",
+    /// It was accepted, and nothing shows whether it was read.
+    Unverified = "unverified",
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OptionResult {
+    /// `PROVIDER.KEY`
+    pub key: String,
+    /// As the provider was given it.
+    pub value: String,
+    pub status: OptionStatus,
+    /// What shows that.
+    pub evidence: String,
+}
+
+/// What running a failed trial again in a fresh worker showed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rerun {
+    /// Whether it failed in the same way, so that the input is at fault and not a used worker.
+    pub repeats: bool,
+    /// Jobs that the first worker had finished before this one.
+    pub earlier_jobs: usize,
+    /// Bytes by which that worker grew from its first job to its last finished one.
+    pub memory_growth: i64,
+}
+
 choice!(Output { Logits = "logits", Embeddings = "embeddings" });
 choice!(Phase { Prefill = "prefill", Decode = "decode" });
 
@@ -89,12 +119,16 @@ pub struct Verdict {
     pub texts: Vec<Texts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<OptionResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Rerun>,
 }
 
 impl Verdict {
     pub fn new(status: Status) -> Self {
-        let (measurements, texts) = Default::default();
-        Self { status, failure: None, reason: None, class: None, rules_out: None, measurements, texts, placement: None }
+        let (failure, reason, class, rules_out, measurements, texts, placement, options, rerun) = Default::default();
+        Self { status, failure, reason, class, rules_out, measurements, texts, placement, options, rerun }
     }
 
     pub fn skipped(reason: impl Into<String>) -> Self {
@@ -158,6 +192,8 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub const FELL_BACK: &str = "the provider left all of the work that matters to the CPU";
+
     /// Matrix products and attention, under any of their names.
     pub fn is_heavy(operator: &str) -> bool {
         ["MatMul", "Gemm", "Attention", "MUL_MAT", "FLASH_ATTN"].iter().any(|part| operator.contains(part))

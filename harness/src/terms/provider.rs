@@ -104,6 +104,8 @@ pub fn release_number(version: &str) -> Option<semver::Version> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProviderInfo {
     pub label: String,
+    /// How it was named, less its label.
+    pub spec: String,
     pub name: String,
     pub version: String,
     pub device: Device,

@@ -111,6 +111,8 @@ settings! {
         cache: Cache = Cache::Growing;
         /// Whether the attention mask grows or always has `max_length` columns.
         mask: Mask = Mask::Growing;
+        /// Decodes from fixed buffers, under graph capture where the provider has it. Implies a shared cache and a static mask.
+        graph_capture: bool = false;
         /// Fills the unused slots of a shared cache.
         cache_junk: Junk = Junk::None;
         /// ONNX Runtime's graph optimisation level.

@@ -21,20 +21,40 @@ pub struct Standard<'a> {
     pub stored: &'a [DataSet],
     pub arithmetic: Arithmetic,
     pub refusals: &'a [&'a Refusal],
+    pub options: &'a [OptionResult],
     pub text_of: &'a dyn Fn(&[u32]) -> String,
 }
 
+/// An option that had no effect outranks whatever else happened, since the trial is not the one that was asked for.
 pub fn judge(outcome: &Outcome, standard: &Standard) -> Verdict {
+    let verdict = Verdict { options: standard.options.into(), ..judge_outcome(outcome, standard) };
+    let ineffective = standard.options.iter().find_map(|OptionResult { key, value, status, evidence }| {
+        let kind = match status {
+            OptionStatus::Ignored => FailureKind::OptionIgnored,
+            OptionStatus::Refused => FailureKind::Error,
+            OptionStatus::Read | OptionStatus::Unverified => return None,
+        };
+        Some(Failure::new(kind, format!("{key}={value} is {status}: {evidence}")))
+    });
+    match ineffective {
+        Some(failure) => {
+            Verdict { status: Status::Fail, failure: Some(failure), reason: None, rules_out: None, ..verdict }
+        }
+        None => verdict,
+    }
+}
+
+/// The skip for an error or a fallback that the provider declared beforehand.
+fn declared(failure: &Failure, standard: &Standard) -> Option<Verdict> {
+    let may_be = matches!(failure.kind, FailureKind::Error | FailureKind::Fallback);
+    let refusal = standard.refusals.iter().find(|refusal| may_be && failure.message.contains(refusal.message))?;
+    Some(Verdict::skipped(refusal.reason))
+}
+
+fn judge_outcome(outcome: &Outcome, standard: &Standard) -> Verdict {
     let observation = match outcome {
         Ok(observation) => observation,
-        Err(failure) => {
-            let declared = standard
-                .refusals
-                .iter()
-                .find(|refusal| failure.kind == FailureKind::Error && failure.message.contains(refusal.message));
-            return declared
-                .map_or_else(|| Verdict::failed(failure.clone()), |refusal| Verdict::skipped(refusal.reason));
-        }
+        Err(failure) => return declared(failure, standard).unwrap_or_else(|| Verdict::failed(failure.clone())),
     };
     if !standard.stored.is_empty() && observation.placement == Placement::default() {
         return Verdict::skipped("the runtime folded the whole graph into constants, so no provider ran any of it");
@@ -42,7 +62,11 @@ pub fn judge(outcome: &Outcome, standard: &Standard) -> Verdict {
     let mut verdict = Verdict::new(Status::Pass);
     (verdict.class, verdict.placement) = (Some(standard.arithmetic.to_string()), Some(observation.placement.clone()));
     if let Err(failure) = examine(observation, standard, &mut verdict) {
-        return Verdict { status: Status::Fail, failure: Some(failure), ..verdict };
+        return declared(&failure, standard).unwrap_or(Verdict {
+            status: Status::Fail,
+            failure: Some(failure),
+            ..verdict
+        });
     }
     // One output's tight budget says nothing of the other's.
     let of_output = |output| {
@@ -82,7 +106,7 @@ fn examine(observation: &Observation, standard: &Standard, verdict: &mut Verdict
         verdict.texts.extend((!pass.tops.is_empty()).then(|| texts(expected, pass, standard)));
     }
     if observation.placement.fell_back() {
-        return Err(Failure::new(FailureKind::Fallback, "the provider left all of the work that matters to the CPU"));
+        return Err(Failure::new(FailureKind::Fallback, Placement::FELL_BACK));
     }
     if !standard.stored.is_empty() {
         verdict.rules_out = Some(compare_tensors(observation, standard.stored, standard.arithmetic)?);

@@ -3,7 +3,9 @@
 mod cases;
 mod check;
 mod exports;
+mod genai;
 mod llama;
+mod options;
 mod providers;
 mod running;
 mod snapshots;

@@ -104,3 +104,45 @@ fn webgpu_passes_a_chunked_prompt_past_half_the_context() {
     let outcomes = Project::with_catalog_case("half-context").run(&arguments).exits(0).outcomes();
     assert_eq!(outcomes, ["half-context::prompt_length=2049,prefill_chunk=30::webgpu pass"]);
 }
+
+#[test]
+fn any_plug_in_library_is_a_provider() {
+    let project = Project::recorded(&format!("{CASE}prompt_length: 2\ndecode: 0"));
+    let webgpu = project.epdiff(&["providers", "--json", "-p", "webgpu"]).exits(0).json()["providers"][0].take();
+    let spec = format!("theirs=plugin@{}", webgpu["libraries"][1]["path"].as_str().unwrap());
+    let mut command = project.command(&["run", "--json", "-p", &spec]);
+    if webgpu["device"]["kind"] == "software" {
+        let driver = epdiff::files::cache("runtimes").unwrap().join("linux-x86_64/mesa-lavapipe-26.2.3");
+        command.env("VK_DRIVER_FILES", driver.join("lavapipe.json")).env("LD_LIBRARY_PATH", driver.join("lib"));
+        command.env("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1");
+    }
+    assert_eq!(Ran::of(&mut command).exits(0).json()["trials"][0]["placement"]["provider"]["MatMulNBits"], 8);
+}
+
+#[test]
+#[ignore = "downloads the CUDA package"]
+fn cuda_is_ready_or_says_why_not() {
+    let found = Project::new().epdiff(&["providers", "--json", "-p", "cuda"]).json();
+    match found["unavailable"][0]["reason"].as_str() {
+        Some(reason) => assert!(reason.contains("NVIDIA driver") || reason.contains("CUDA's libraries"), "{reason}"),
+        None => assert_eq!(found["providers"][0]["device"]["kind"], "hardware"),
+    }
+}
+
+#[test]
+fn a_cache_can_be_filled_for_another_platform() {
+    let project = Project::new();
+    let install = |arguments: &[&str]| Ran::of(project.command(arguments).env("EPDIFF_CACHE", project.path("cache")));
+    install(&["install", "dml", "--platform", "windows-x86_64"]).exits(0);
+    assert!(
+        project
+            .path("cache/runtimes/windows-x86_64/onnxruntime-directml-1.24.4/onnxruntime/capi/DirectML.dll")
+            .exists()
+    );
+    assert!(
+        install(&["install", "openvino", "--platform", "macos-aarch64"])
+            .exits(2)
+            .stderr
+            .contains("is not released for")
+    );
+}

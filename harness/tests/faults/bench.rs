@@ -72,7 +72,7 @@ impl Bench {
         let expected = self.references.expected(trial)?;
         let healthy = Job { detail: if ask_others { Detail::Values } else { Detail::Digests }, ..trial.job(&expected) };
         let mut job = healthy.clone();
-        job.options.extend(fault.map(|fault| (OPTION.into(), fault.name.into())));
+        job.options.provider.extend(fault.map(|fault| (OPTION.into(), fault.name.into())));
         let mut worker = self.worker.take().map_or_else(|| self.provider.worker(), Ok)?;
         let outcome = worker.run(&job, trial.timeout())?;
         let unchanged = outcome.as_ref().is_err_and(|failure| failure.message == NOT_APPLICABLE);
@@ -98,7 +98,7 @@ impl Bench {
         if !self.exact.contains_key(&trial.name) {
             job.settings =
                 Settings { precision: Precision::F32, accuracy_level: 1, cache_junk: Junk::None, ..job.settings };
-            (job.recipe, job.options) = (Recipe::new(job.recipe.basis, &job.settings), Vec::new());
+            (job.recipe, job.options) = (Recipe::new(job.recipe.basis, &job.settings), Options::default());
             let mut cpu = self
                 .cpu
                 .take()

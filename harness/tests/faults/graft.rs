@@ -16,7 +16,7 @@ pub const OPTION: &str = "planted";
 pub const NOT_APPLICABLE: &str = "the fault does not apply";
 
 pub fn intercept(job: &mut Job, scratch: &Path) -> Result<()> {
-    let Some((_, name)) = job.options.pop_if(|(key, _)| key == OPTION) else { return Ok(()) };
+    let Some((_, name)) = job.options.provider.pop_if(|(key, _)| key == OPTION) else { return Ok(()) };
     let fault = FAULTS.iter().find(|fault| fault.name == name).context("no such fault")?;
     // A new name each time, or the worker would reuse its last session.
     let root = scratch.join("planted");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::model::{Model, Recipe};
+use crate::model::Model;
 use crate::provider::{Detail, Job, Provider, Sequence};
 use crate::terms::{Network, ProviderSpec, Settings};
 
@@ -31,9 +31,8 @@ impl Perplexity {
         let text = model.tokenizer(&own)?.encode(&TEXT.split_whitespace().collect::<Vec<_>>().join(" "))?;
         let prompt: Vec<u32> = text.into_iter().cycle().take(length).collect();
         let settings = Settings { prompt_length: prompt.len(), decode: 0, ..model.reference_settings(&own) };
-        let (recipe, sequences) = (Recipe::new(model.basis(), &settings), vec![Sequence { prompt, forced: None }]);
-        let job =
-            Job { recipe, settings, options: Vec::new(), sequences, branches: Vec::new(), detail: Detail::Surprise };
+        let sequences = vec![Sequence { prompt, forced: None }];
+        let job = Job { detail: Detail::Surprise, ..Job::new(model.basis(), settings, sequences) };
         let mut worker = Provider::start(&ProviderSpec::pinned(model.reference_provider()), network)?.worker()?;
         let observation = worker.run(&job, Duration::from_secs(3600))??;
         Ok(Self::of(&observation.passes.first().context("nothing came back")?.surprise))

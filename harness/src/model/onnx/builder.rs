@@ -118,3 +118,13 @@ pub fn smallest_model() -> ModelProto {
     b.name_last("y");
     b.into_model()
 }
+
+/// Returns `x`, of any shape, as `y`.
+pub fn identity_model(element: Element) -> ModelProto {
+    let port = |name| vec![ValueInfo::shapeless(name, element)];
+    let graph = Graph { name: "copy".into(), input: port("x"), output: port("y"), ..Graph::default() };
+    let mut b = Builder::new(graph, 17, "copy");
+    b.op("Identity", &["x"]);
+    b.name_last("y");
+    b.into_model()
+}

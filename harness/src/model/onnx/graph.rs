@@ -115,7 +115,14 @@ impl ValueInfo {
     pub fn new(name: &str, element: Element, dims: &[&str]) -> Self {
         let dim =
             |dim: &&str| Dim { value: dim.parse().ok(), param: dim.parse::<i64>().is_err().then(|| (*dim).into()) };
-        let shape = Some(TensorShape { dim: dims.iter().map(dim).collect() });
+        Self::with_shape(name, element, Some(TensorShape { dim: dims.iter().map(dim).collect() }))
+    }
+
+    pub fn shapeless(name: &str, element: Element) -> Self {
+        Self::with_shape(name, element, None)
+    }
+
+    fn with_shape(name: &str, element: Element, shape: Option<TensorShape>) -> Self {
         let tensor = Some(TensorType { elem_type: element as i32, shape });
         Self { name: name.into(), r#type: Some(Type { tensor, ..Type::default() }) }
     }

@@ -7,7 +7,7 @@ mod graph;
 mod proto;
 mod tensor;
 
-pub use builder::{Builder, MICROSOFT, smallest_model};
+pub use builder::{Builder, MICROSOFT, identity_model, smallest_model};
 pub use decoder_parts::MASK;
 pub use file::{DataFile, external_files, map, read, weights_of, write};
 pub use proto::*;

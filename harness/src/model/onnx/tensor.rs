@@ -12,7 +12,7 @@ use super::TensorProto;
 use crate::terms::Precision;
 
 /// ONNX's element types, by their numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::FromRepr)]
 #[repr(i32)]
 pub enum Element {
     F32 = 1,

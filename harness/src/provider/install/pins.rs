@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use crate::files::{self, MIB};
+use crate::terms::Platform;
 
 /// Each hash and its file's name.
 fn pins() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -39,16 +40,11 @@ pub fn verify_conda(environment: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn has_wheel_for_this_platform(package: &str) -> bool {
-    let tags: &[&str] = match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", architecture) => &["linux", architecture],
-        ("windows", "x86_64") => &["win_amd64"],
-        ("windows", _) => &["win_arm64"],
-        ("macos", "aarch64") => &["macosx"],
-        _ => return false,
-    };
-    let prefix = format!("{}-", package.replace('-', "_"));
-    pins().any(|(_, file)| file.starts_with(&prefix) && tags.iter().all(|tag| file.contains(tag)))
+/// Every wheel of a pinned release is pinned, so one that is not among them does not exist.
+pub fn may_have_wheel(package: &str, version: &str, platform: Platform) -> bool {
+    let prefix = format!("{}-{version}-", package.replace('-', "_"));
+    let wheels: Vec<&str> = pins().map(|(_, file)| file).filter(|file| file.starts_with(&prefix)).collect();
+    wheels.is_empty() || super::wheel_tags(platform).iter().any(|tag| wheels.iter().any(|file| file.contains(tag)))
 }
 
 #[cfg(test)]

@@ -46,19 +46,14 @@ pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
     launch.environment.push(("GGML_NO_BACKTRACE".into(), "1".into()));
     // Windows looks for a library's dependencies on PATH, not beside it.
     if cfg!(windows) {
-        let search = env::var_os("PATH").unwrap_or_default();
-        let search =
-            env::join_paths(library.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&search)))?;
-        launch.environment.push(("PATH".into(), search.to_string_lossy().into()));
+        launch.search(library.parent().map(Path::to_owned))?;
     }
     if backend.kind != Kind::Vulkan || env::var_os(VISIBLE_DEVICES).is_some() {
         return Ok(vec![launch]);
     }
     let mut emulated = launch.clone();
     emulated.environment.push((VISIBLE_DEVICES.into(), "0".into()));
-    // A driver that the user chose comes before epdiff's, and one that the system happens to have after it.
-    let chosen = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].iter().any(|name| env::var_os(name).is_some());
-    if let Some(own_driver) = vulkan::on_software_driver(&emulated)?.filter(|_| !chosen) {
+    if let Some(own_driver) = vulkan::on_software_driver(&emulated)? {
         emulated = own_driver;
         emulated.environment.extend(NO_COOPERATIVE_MATRICES.map(|name| (name.into(), "1".into())));
     }

@@ -77,8 +77,12 @@ impl Adapter for Backend {
         }
     }
 
-    fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
+    fn arithmetic(&self, basis: &Basis, settings: &Settings, _: &Options) -> Arithmetic {
         arithmetic::declared(self.kind, basis, settings)
+    }
+
+    fn takes_session_options(&self) -> bool {
+        false
     }
 
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {

@@ -28,7 +28,7 @@ pub fn start(backend: &Backend, launch: &Launch, scratch: &Path) -> Result<Start
     let undrivable = || format!("epdiff cannot drive {}", library.display());
     let api = Api::load(library)?;
     let mut engine = initialize(api, folder).with_context(undrivable)?;
-    let (handle, name) = find_device(api, backend, launch.device.unwrap_or(0))?;
+    let (handle, name, devices) = find_device(api, backend, launch.device.unwrap_or(0))?;
     engine.device = (backend.kind != Kind::Cpu).then_some(handle);
     probe(engine, scratch).with_context(undrivable)?;
 
@@ -41,6 +41,7 @@ pub fn start(backend: &Backend, launch: &Launch, scratch: &Path) -> Result<Start
         libraries: libraries.map(|path| (path, version.clone())).collect(),
         version,
         device: describe(backend.kind, name)?,
+        devices,
         runtime: Box::new(LlamaRuntime { engine, scratch: scratch.into(), converted: None }),
     })
 }
@@ -61,8 +62,8 @@ fn initialize(api: &'static Api, folder: &Path) -> Result<Engine> {
     }
 }
 
-/// A backend's device and its description.
-fn find_device(api: &Api, backend: &Backend, index: usize) -> Result<(Handle, String)> {
+/// A backend's device, its description, and how many the backend has.
+fn find_device(api: &Api, backend: &Backend, index: usize) -> Result<(Handle, String, usize)> {
     let wanted = backend.registered_as[0];
     // SAFETY: every index is below the count that the library gave, and its handles last as long as it does.
     unsafe {
@@ -80,7 +81,7 @@ fn find_device(api: &Api, backend: &Backend, index: usize) -> Result<(Handle, St
             bail!("the library lists no {wanted} device {index} (its backends: {}){hint}", names.join(", "));
         };
         let device = (api.ggml_backend_reg_dev_get)(registries[place], index);
-        Ok((device, read_text((api.ggml_backend_dev_description)(device)).trim().into()))
+        Ok((device, read_text((api.ggml_backend_dev_description)(device)).trim().into(), count))
     }
 }
 
@@ -164,8 +165,11 @@ impl LlamaRuntime {
 
 impl Runtime for LlamaRuntime {
     fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
-        ensure!(job.options.is_empty(), "llama.cpp takes no provider options; its flags are settings");
         let (path, simulation) = self.prepare(job, folder).context(Unprepared)?;
         Ok(Box::new(LlamaDecoder::new(self.engine.load(&path)?, simulation)))
+    }
+
+    fn try_options(&mut self, _: &Options, _: &Path) -> Result<()> {
+        bail!("llama.cpp takes no options; its flags are settings")
     }
 }

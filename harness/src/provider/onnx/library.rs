@@ -13,6 +13,7 @@ use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 use ort::sys::{OrtApiBase, OrtStatusPtr};
 
+use super::Append;
 use crate::terms::release_number;
 
 type Handle = *const c_void;
@@ -33,9 +34,10 @@ pub struct Library {
     table: *const Handle,
 }
 
-/// A device that a plug-in offers.
-pub struct PluginDevice {
+/// A device that a provider offers.
+pub struct OfferedDevice {
     handle: Handle,
+    pub provider: String,
     pub is_cpu: bool,
     pub vendor: String,
     /// What the system says of the hardware, and the plug-in of itself.
@@ -64,39 +66,45 @@ impl Library {
         self.api >= 24
     }
 
-    /// Registers a plug-in, and returns the devices that it offers as `provider`.
-    pub fn register(&self, environment: &Environment, plugin: &Path, provider: &str) -> Result<Vec<PluginDevice>> {
+    /// Registers a plug-in, and returns the devices that it adds.
+    pub fn register(&self, environment: &Environment, plugin: &Path, name: &str) -> Result<Vec<OfferedDevice>> {
         anyhow::ensure!(self.api >= 22, "ONNX Runtime {} loads no plug-ins", self.version);
         #[cfg(windows)]
         let path: Vec<u16> = std::os::windows::ffi::OsStrExt::encode_wide(plugin.as_os_str()).chain([0]).collect();
         #[cfg(not(windows))]
         let path = CString::new(plugin.as_os_str().as_encoded_bytes())?;
+        let (name, before) = (CString::new(name)?, self.devices(environment)?);
+        let (handle, name, path) = (environment.ptr().cast(), name.as_ptr(), path.as_ptr().cast());
+        // SAFETY: API 22 has RegisterExecutionProviderLibrary, and the strings outlive the call.
+        unsafe { check(call!(self, 301, fn(Handle, Text, Handle) -> OrtStatusPtr, handle, name, path))? };
+        let mut devices = self.devices(environment)?;
+        devices.retain(|device| before.iter().all(|earlier| earlier.handle != device.handle));
+        Ok(devices)
+    }
+
+    /// Every provider's devices, in releases that list them.
+    pub fn devices(&self, environment: &Environment) -> Result<Vec<OfferedDevice>> {
+        if self.api < 22 {
+            return Ok(Vec::new());
+        }
         let environment: Handle = environment.ptr().cast();
         // SAFETY: API 22 has these entries. What they return belongs to the environment, which is never dropped.
         unsafe {
-            // RegisterExecutionProviderLibrary, GetEpDevices
-            check(call!(
-                self,
-                301,
-                fn(Handle, Text, Handle) -> OrtStatusPtr,
-                environment,
-                c"epdiff".as_ptr(),
-                path.as_ptr().cast()
-            ))?;
+            // GetEpDevices
             let devices = list(|items, count| {
                 call!(self, 303, fn(Handle, *mut *const Handle, *mut usize) -> OrtStatusPtr, environment, items, count)
             })?;
-            // EpDevice_EpName, EpDevice_Device, HardwareDevice_Metadata, EpDevice_EpMetadata, HardwareDevice_Type, HardwareDevice_Vendor
-            let offered =
-                devices.into_iter().filter(|device| text(call!(self, 312, fn(Handle) -> Text, *device)) == provider);
+            // EpDevice_Device, HardwareDevice_Metadata, EpDevice_EpMetadata, HardwareDevice_Type, _Vendor, EpDevice_EpName
             let describe = |handle| {
                 let hardware = call!(self, 316, fn(Handle) -> Handle, handle);
                 let mut metadata = self.pairs(call!(self, 311, fn(Handle) -> Handle, hardware));
                 metadata.extend(self.pairs(call!(self, 314, fn(Handle) -> Handle, handle)));
                 let is_cpu = call!(self, 307, fn(Handle) -> i32, hardware) == 0;
-                PluginDevice { handle, is_cpu, vendor: text(call!(self, 309, fn(Handle) -> Text, hardware)), metadata }
+                let vendor = text(call!(self, 309, fn(Handle) -> Text, hardware));
+                let provider = text(call!(self, 312, fn(Handle) -> Text, handle));
+                OfferedDevice { handle, provider, is_cpu, vendor, metadata }
             };
-            Ok(offered.map(describe).collect())
+            Ok(devices.into_iter().map(describe).collect())
         }
     }
 
@@ -121,33 +129,38 @@ impl Library {
         }
     }
 
-    /// Appends a plug-in's device, or else the built-in provider called `name`, by the calls that take options.
+    /// Appends a plug-in's device, or else a built-in provider, by the calls that take options.
     pub fn append(
         &self,
         builder: &mut SessionBuilder,
         environment: &Environment,
-        name: &str,
-        device: Option<&PluginDevice>,
-        options: &BTreeMap<&str, &str>,
+        built_in: Append,
+        device: Option<&OfferedDevice>,
+        options: &BTreeMap<String, String>,
     ) -> Result<()> {
-        let strings =
-            |texts: Vec<&&str>| texts.into_iter().map(|text| CString::new(*text)).collect::<Result<Vec<_>, _>>();
-        let (name, owned) =
-            (CString::new(name)?, [strings(options.keys().collect())?, strings(options.values().collect())?]);
-        let [keys, values] = owned.each_ref().map(|texts| texts.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
-        let (builder, count) = (builder.ptr_mut(), options.len());
-        // SAFETY: the strings outlive the call, and a device exists only from API 22 on.
+        let strings = |texts: Vec<&String>| texts.into_iter().map(|text| CString::new(&**text)).collect();
+        let owned: [Result<Vec<_>, _>; 2] = [strings(options.keys().collect()), strings(options.values().collect())];
+        let [keys, values] = owned;
+        let owned = [keys?, values?];
+        let pointers = owned.each_ref().map(|texts| texts.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
+        let ([keys, values], count) = (pointers.each_ref().map(Vec::as_ptr), options.len());
+        let (api, builder) = (ort::api(), builder.ptr_mut());
+        // CUDA and TensorRT take their options through a structure of their own.
+        macro_rules! through {
+            ($create:ident, $update:ident, $append:ident, $release:ident) => {{
+                let mut structure = null_mut();
+                check((api.$create)(&mut structure))?;
+                let updated = check((api.$update)(structure, keys, values, count));
+                let appended = updated.and_then(|()| check((api.$append)(builder, structure)));
+                (api.$release)(structure);
+                appended
+            }};
+        }
+        // SAFETY: the strings outlive each call, a structure is released once, and a device exists only from API 22 on.
         unsafe {
-            check(match device {
-                None => (ort::api().SessionOptionsAppendExecutionProvider)(
-                    builder,
-                    name.as_ptr(),
-                    keys.as_ptr(),
-                    values.as_ptr(),
-                    count,
-                ),
+            match (device, built_in) {
                 // SessionOptionsAppendExecutionProvider_V2
-                Some(device) => call!(
+                (Some(device), _) => check(call!(
                     self,
                     304,
                     fn(Handle, Handle, *const Handle, usize, *const Text, *const Text, usize) -> OrtStatusPtr,
@@ -155,11 +168,28 @@ impl Library {
                     environment.ptr().cast(),
                     &device.handle,
                     1,
-                    keys.as_ptr(),
-                    values.as_ptr(),
+                    keys,
+                    values,
                     count
+                )),
+                (None, Append::Nothing) => Ok(()),
+                (None, Append::ByName(name)) => {
+                    let name = CString::new(name)?;
+                    check((api.SessionOptionsAppendExecutionProvider)(builder, name.as_ptr(), keys, values, count))
+                }
+                (None, Append::Cuda) => through!(
+                    CreateCUDAProviderOptions,
+                    UpdateCUDAProviderOptions,
+                    SessionOptionsAppendExecutionProvider_CUDA_V2,
+                    ReleaseCUDAProviderOptions
                 ),
-            })
+                (None, Append::TensorRt) => through!(
+                    CreateTensorRTProviderOptions,
+                    UpdateTensorRTProviderOptions,
+                    SessionOptionsAppendExecutionProvider_TensorRT_V2,
+                    ReleaseTensorRTProviderOptions
+                ),
+            }
         }
     }
 
@@ -219,7 +249,7 @@ unsafe fn list(fill: impl FnOnce(*mut *const Handle, *mut usize) -> OrtStatusPtr
 
 /// # Safety
 /// `text` is null or ends in a zero byte.
-unsafe fn text(text: Text) -> String {
+pub unsafe fn text(text: Text) -> String {
     // SAFETY: as the caller promises.
     if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
 }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::rows::RUNTIME;
-use super::{Native, Wheel};
+use super::{Devices, Native, Wheel};
 use crate::provider::adapter::Launch;
-use crate::provider::install::{Package, find_library, has_wheel_for_this_platform, unpacked};
+use crate::provider::install::{Package, find_library, unpacked};
 use crate::provider::vulkan;
 use crate::terms::{Origin, ProviderSpec, release_number};
 
 const RUNTIME_LIBRARY: &str = "onnxruntime";
 pub const OLDEST: semver::Version = semver::Version::new(1, 20, 0);
+pub const ALLOW_SOFTWARE_ADAPTER: &str = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER";
 
 pub fn check_release(version: &str) -> Result<()> {
     let supported = release_number(version).is_some_and(|version| version >= OLDEST);
@@ -20,90 +21,99 @@ pub fn check_release(version: &str) -> Result<()> {
     Ok(())
 }
 
-enum Place {
-    Wheel(Wheel, String),
+/// Where one library is.
+pub enum Place {
+    Wheel { wheel: Wheel, version: String, library: &'static str },
     File(PathBuf),
 }
 
 impl Wheel {
-    fn pinned(self) -> Place {
-        Place::Wheel(self, self.pinned.into())
+    pub fn pinned(self, library: &'static str) -> Place {
+        self.at(self.pinned, library)
+    }
+
+    pub fn at(self, version: &str, library: &'static str) -> Place {
+        Place::Wheel { wheel: self, version: version.into(), library }
     }
 }
 
 impl Place {
-    fn package(&self) -> Option<Package> {
-        let Self::Wheel(wheel, version) = self else { return None };
+    pub fn package(&self) -> Option<Package> {
+        let Self::Wheel { wheel, version, .. } = self else { return None };
         Some(Package::Pip { name: wheel.name, version: version.clone() })
     }
 
-    fn library(&self, stem: &str) -> Result<PathBuf> {
+    fn file(&self) -> Result<PathBuf> {
         match self {
             Self::File(file) => Ok(file.clone()),
-            Self::Wheel(..) => {
+            Self::Wheel { wheel, version, library } => {
                 let folder = self.package().context("a wheel is a package")?.folder()?;
-                find_library(&folder, stem).with_context(|| {
-                    format!("{} holds no {stem} library; delete it and install again", folder.display())
+                find_library(&folder, library).with_context(|| {
+                    let (name, folder) = (wheel.name, folder.display());
+                    format!("{name} {version} holds no {library} library; if it should, delete {folder}")
                 })
             }
         }
     }
 }
 
-fn places(native: &Native, spec: &ProviderSpec) -> Result<Vec<Place>> {
-    Ok(match (&spec.origin, &native.plugin) {
-        (Origin::Pinned, plugin) => {
-            let wheel = plugin.as_ref().map_or(native.runtime, |plugin| plugin.wheel);
-            ensure!(
-                has_wheel_for_this_platform(wheel.name),
-                "{} is not released for this platform; name a build as {}@PATH",
-                wheel.name,
-                spec.name
-            );
-            plugin.iter().map(|_| RUNTIME.pinned()).chain([wheel.pinned()]).collect()
-        }
-        // Plug-ins are numbered from 0.1, runtimes from 1.0.
-        (Origin::Release(version), Some(plugin)) if version.starts_with("0.") => {
-            vec![RUNTIME.pinned(), Place::Wheel(plugin.wheel, version.clone())]
+pub fn places(native: &Native, spec: &ProviderSpec) -> Result<Vec<Place>> {
+    let plugin = native.plugin.as_ref().and_then(|plugin| plugin.released.as_ref());
+    let built_in =
+        || native.runtime.with_context(|| format!("epdiff fetches no build for it; name yours as {}@PATH", spec.name));
+    Ok(match (&spec.origin, plugin) {
+        (Origin::Path(path), _) => places_at(native, path)?,
+        (Origin::Pinned, Some(plugin)) => vec![RUNTIME.pinned(RUNTIME_LIBRARY), plugin.wheel.pinned(plugin.library)],
+        (Origin::Pinned, None) => vec![built_in()?.pinned(RUNTIME_LIBRARY)],
+        // Runtimes are numbered 1.x, and plug-ins otherwise.
+        (Origin::Release(version), Some(plugin)) if !version.starts_with("1.") => {
+            vec![RUNTIME.pinned(RUNTIME_LIBRARY), plugin.wheel.at(version, plugin.library)]
         }
         (Origin::Release(version), _) => {
             check_release(version)?;
-            vec![Place::Wheel(native.runtime, version.clone())]
+            vec![built_in()?.at(version, RUNTIME_LIBRARY)]
         }
-        (Origin::Path(path), _) => places_at(native, path)?,
     })
 }
 
 /// A plug-in runs in the runtime that is beside it, or else in the pinned one.
-fn places_at(native: &Native, path: &Path) -> Result<Vec<Place>> {
+pub fn places_at(native: &Native, path: &Path) -> Result<Vec<Place>> {
     let root = unpacked(path)?;
-    let plugin = native.plugin.as_ref().and_then(|plugin| find_library(&root, plugin.library)).map(Place::File);
+    let plugin = match native.plugin.as_ref().map(|plugin| &plugin.released) {
+        Some(Some(released)) => find_library(&root, released.library).filter(|plugin| !is_built_in(plugin)),
+        Some(None) => {
+            Some(root.clone()).filter(|root| root.is_file()).map(Some).context("name the plug-in's library")?
+        }
+        None => None,
+    };
     let runtime = if root.is_file() && plugin.is_none() { Some(root) } else { find_library(&root, RUNTIME_LIBRARY) };
-    let runtime = runtime.map(Place::File).or(plugin.as_ref().map(|_| RUNTIME.pinned()));
-    Ok([runtime.with_context(|| format!("there is no ONNX Runtime library in {}", path.display()))?]
-        .into_iter()
-        .chain(plugin)
-        .collect())
+    let runtime = runtime.map(Place::File).or(plugin.as_ref().map(|_| RUNTIME.pinned(RUNTIME_LIBRARY)));
+    let runtime = runtime.with_context(|| format!("there is no ONNX Runtime library in {}", path.display()))?;
+    Ok([runtime].into_iter().chain(plugin.map(Place::File)).collect())
 }
 
-pub fn packages(native: &Native, spec: &ProviderSpec) -> Result<Vec<Package>> {
-    Ok(places(native, spec)?.iter().filter_map(Place::package).collect())
+/// In a wheel, a built-in provider's library is in the runtime's own package.
+fn is_built_in(library: &Path) -> bool {
+    library.parent().is_some_and(|folder| folder.ends_with("onnxruntime/capi"))
 }
 
-pub fn launches(native: &Native, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-    ensure!(spec.device.unwrap_or(0) == 0 || native.plugin.is_some(), "{} has only device 0", spec.name);
-    let places = places(native, spec)?;
-    let stems = [RUNTIME_LIBRARY].into_iter().chain(native.plugin.as_ref().map(|plugin| plugin.library));
-    let mut launch =
-        Launch::new(spec, places.iter().zip(stems).map(|(place, stem)| place.library(stem)).collect::<Result<_>>()?);
+pub fn launches(native: &Native, spec: &ProviderSpec, places: &[Place]) -> Result<Vec<Launch>> {
+    let mut launch = Launch::new(spec, places.iter().map(Place::file).collect::<Result<_>>()?);
     launch.release = places.last().and_then(Place::package).map(|package| package.version().into());
-    if !(native.vulkan && cfg!(target_os = "linux")) {
+    let beside: Vec<PathBuf> = launch.files.iter().filter_map(|file| Some(file.parent()?.into())).collect();
+    launch.search(beside.into_iter().chain(nvidia_folders(&launch.files[0])))?;
+    if native.devices != Devices::Vulkan {
         return Ok(vec![launch]);
     }
     let mut emulated = launch.clone();
-    emulated.environment.push(("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER".into(), "1".into()));
-    let own_driver = vulkan::on_software_driver(&emulated)?;
-    // A driver that the user chose comes before epdiff's, and one that the system happens to have after it.
-    let chosen = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].iter().any(|name| std::env::var_os(name).is_some());
-    Ok([launch, own_driver.filter(|_| !chosen).unwrap_or(emulated)].into())
+    emulated.environment.push((ALLOW_SOFTWARE_ADAPTER.into(), "1".into()));
+    Ok([launch, vulkan::on_software_driver(&emulated)?.unwrap_or(emulated)].into())
+}
+
+/// In a virtual environment, CUDA and cuDNN are wheels beside the runtime's `onnxruntime/capi/`.
+fn nvidia_folders(runtime: &Path) -> Vec<PathBuf> {
+    let Some(packages) = runtime.ancestors().nth(3) else { return Vec::new() };
+    let roots = ["nvidia", "tensorrt_libs"].map(|name| walkdir::WalkDir::new(packages.join(name)).max_depth(3));
+    let folders = roots.into_iter().flatten().filter_map(Result::ok).map(|entry| entry.path().to_owned());
+    folders.filter(|path| ["lib", "bin", "x86_64", "tensorrt_libs"].iter().any(|name| path.ends_with(name))).collect()
 }

@@ -1,7 +1,10 @@
 //! ONNX Runtime's native execution providers, through `ort`.
 
+mod devices;
+mod genai;
 mod library;
 mod locate;
+mod memory;
 mod placement;
 mod refusals;
 mod rows;
@@ -10,31 +13,59 @@ mod session;
 
 pub(super) use rows::ROWS;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 
+use self::devices::Devices;
 use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithmetic};
 use super::install::Package;
-use crate::digest::Arithmetic;
+use crate::digest::{Arithmetic, Float};
 use crate::model::Basis;
-use crate::terms::{Junk, ProviderInfo, ProviderSpec, Settings};
+use crate::terms::{Options, Platform, ProviderInfo, ProviderSpec, Settings};
 
 /// One execution provider.
 struct Native {
     /// Its name in the runtime, less `ExecutionProvider`.
     ort_name: &'static str,
-    /// Its name in the call that appends a provider with options. The CPU needs no call.
-    append_as: Option<&'static str>,
+    append: Append,
     /// The wheel of a runtime that has it built in.
-    runtime: Wheel,
+    runtime: Option<Wheel>,
     /// Where it is released as a plug-in too, which is then the default.
     plugin: Option<Plugin>,
+    /// With none, any.
+    platforms: &'static [Platform],
+    /// What it is given unless the user says otherwise.
     options: &'static [(&'static str, &'static str)],
+    devices: Devices,
     /// The name of its device's memory, where the cache is then kept.
     memory: Option<&'static str>,
-    /// On Linux it reaches its device through Vulkan.
-    vulkan: bool,
+    /// Whether its GroupQueryAttention needs past and present to be one buffer.
+    must_share: bool,
+    capture: Capture,
+    /// The narrowest float that it may compute an f32 graph in.
+    float: fn(&Options) -> Float,
+    /// Whether it may quantise a product's activations, whatever the accuracy level.
+    int8: fn(&Options) -> bool,
+}
+
+/// The call that appends a built-in provider and takes options.
+#[derive(Clone, Copy)]
+enum Append {
+    /// The CPU is always there.
+    Nothing,
+    ByName(&'static str),
+    Cuda,
+    TensorRt,
+}
+
+/// What turns graph capture on.
+#[derive(Clone, Copy, PartialEq)]
+enum Capture {
+    Nothing,
+    Option(&'static str),
+    SessionEntry(&'static str),
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +75,12 @@ struct Wheel {
 }
 
 struct Plugin {
+    /// With none, it is whatever library the user names.
+    released: Option<ReleasedPlugin>,
+    registered_as: &'static str,
+}
+
+struct ReleasedPlugin {
     wheel: Wheel,
     library: &'static str,
 }
@@ -52,28 +89,46 @@ impl Native {
     fn full_name(&self) -> String {
         format!("{}ExecutionProvider", self.ort_name)
     }
+
+    /// Its own defaults, then the device and graph capture, then what the user gives.
+    fn provider_options(&self, device: usize, captures: bool, given: &Options) -> BTreeMap<String, String> {
+        let mut options = BTreeMap::from_iter(self.options.iter().map(|(key, value)| ((*key).into(), (*value).into())));
+        if matches!(self.devices, Devices::Cuda | Devices::DirectX) {
+            options.insert("device_id".into(), device.to_string());
+        }
+        if let (Capture::Option(key), true) = (self.capture, captures) {
+            options.insert(key.into(), "1".into());
+        }
+        options.extend(given.provider.clone());
+        options
+    }
 }
 
 impl Adapter for Native {
     fn packages(&self, spec: &ProviderSpec) -> Result<Vec<Package>> {
-        locate::packages(self, spec)
+        Ok(locate::places(self, spec)?.iter().filter_map(locate::Place::package).collect())
     }
 
     fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-        locate::launches(self, spec)
+        locate::launches(self, spec, &locate::places(self, spec)?)
+    }
+
+    fn runs_on(&self, platform: Platform) -> bool {
+        self.platforms.is_empty() || self.platforms.contains(&platform)
     }
 
     fn gap(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
-        let unreachable = self.memory.is_some() && settings.cache_junk != Junk::None;
-        llama_only(basis, settings).or(unreachable.then(|| "epdiff cannot write junk into this device's memory".into()))
+        llama_only(basis, settings)
     }
 
     fn common_refusals(&self) -> &'static [Refusal] {
         refusals::CPU_KERNELS
     }
 
-    fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
-        onnx_arithmetic(basis, settings)
+    fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic {
+        let allowed = onnx_arithmetic(basis, settings, options);
+        let int8 = allowed.int8 || (self.int8)(options);
+        Arithmetic { float: allowed.float.max((self.float)(options)), int8, ..allowed }
     }
 
     fn start(&'static self, launch: &Launch, _: &Path) -> Result<Started> {

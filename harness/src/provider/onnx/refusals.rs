@@ -41,7 +41,26 @@ pub const OPENVINO: &[Refusal] = &[
 ];
 
 #[rustfmt::skip]
+pub const CAPTURE: &[Refusal] = &[
+    Refusal { releases: "*", when: |s| s.graph_capture, message: "graph capture feature",
+        reason: "graph capture needs every node on the provider, and this graph leaves some to the CPU" },
+];
+
+#[rustfmt::skip]
+pub const STANDARD_OPERATORS_ONLY: &[Refusal] = &[
+    Refusal { releases: "*", when: |s| s.matmul != MatMul::Dense, message: Placement::FELL_BACK,
+        reason: "the provider has no kernel for products with block-quantised weights" },
+];
+
+#[rustfmt::skip]
+pub const FIXED_SHAPES_ONLY: &[Refusal] = &[
+    Refusal { releases: "*", when: |_| true, message: Placement::FELL_BACK,
+        reason: "the provider takes only nodes whose shapes are fixed" },
+];
+
+#[rustfmt::skip]
 pub const WEBGPU: &[Refusal] = &[
+    CAPTURE[0],
     Refusal { releases: "*", when: |s| s.group_index, message: "group_idx as input is not supported yet",
         reason: "WebGPU's MatMulNBits takes no group index" },
 ];

@@ -1,150 +1,145 @@
 //! ONNX Runtime inside a worker: loading it, finding the device, and creating sessions.
 
-use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ort::environment::Environment;
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use prost::Message;
 
-use super::Native;
-use super::library::{Library, PluginDevice, built_in_providers};
+use super::library::{Library, OfferedDevice, built_in_providers};
+use super::memory::Memory;
 use super::placement::Witness;
 use super::session::NativeSession;
-use crate::model::onnx;
-use crate::provider::adapter::{Launch, Runtime, Started};
+use super::{Capture, Devices, Native};
+use crate::model::onnx::{self, ModelProto};
+use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::Feeder;
+use crate::provider::install::find_library;
 use crate::provider::{Job, vulkan};
-use crate::terms::{Device, DeviceKind, Optimization};
+use crate::terms::{Optimization, Options, Settings};
 
-struct NativeRuntime {
-    native: &'static Native,
+/// A loaded runtime, and the device that its sessions run on.
+pub(super) struct Engine {
+    pub(super) native: &'static Native,
+    pub device: usize,
     library: Library,
     environment: Environment,
-    plugin_device: Option<PluginDevice>,
+    plugin_device: Option<OfferedDevice>,
 }
 
 pub fn start(native: &'static Native, launch: &Launch) -> Result<Started> {
-    let library = Library::load(&launch.files[0])?;
-    let environment = ort::init_from(&launch.files[0])?.with_name("epdiff").with_telemetry(false).build()?;
-    let mut libraries = vec![(launch.files[0].clone(), library.version.clone())];
-    let mut runtime = NativeRuntime { native, library, environment, plugin_device: None };
-    let mut probe = || -> Result<Device> {
-        if let Some(plugin) = launch.files.get(1) {
-            let index = launch.device.unwrap_or(0);
-            let devices = runtime.library.register(&runtime.environment, plugin, &native.full_name())?;
-            let device =
-                devices.into_iter().nth(index).with_context(|| format!("the plug-in offers no device {index}"))?;
-            let version = launch.release.as_ref().or(device.metadata.get("version"));
-            libraries.push((plugin.clone(), version.map_or("unknown", |version| version).into()));
-            runtime.plugin_device = Some(device);
-        } else {
-            ensure!(
-                built_in_providers()?.contains(&native.full_name()),
-                "{} was built without {}",
-                launch.files[0].display(),
-                native.ort_name
-            );
-            ensure!(launch.device.unwrap_or(0) == 0, "a built-in {} has only device 0", native.ort_name);
-        }
-        runtime.builder(&[])?.commit_from_memory(&onnx::smallest_model().encode_to_vec())?;
-        runtime.device(launch)
-    };
-    let device = probe().map_err(|error| match native.vulkan && cfg!(target_os = "linux") {
-        true => anyhow!("{error:#}; without a GPU, `epdiff install {}` adds a software one", vulkan::SOFTWARE_DRIVER),
-        false => error,
-    })?;
-    let version = libraries[libraries.len() - 1].1.clone();
-    // A provider that is not a plug-in may still be a library of its own, beside the runtime.
-    let folder = launch.files[0].parent().unwrap_or(Path::new("."));
-    let own = crate::provider::install::find_library(folder, &format!("onnxruntime_providers_{}", launch.name));
-    libraries.extend(own.filter(|_| launch.files.len() == 1).map(|path| (path, version.clone())));
-    Ok(Started { version, device, libraries, runtime: Box::new(runtime) })
+    start_engine(native, launch).map_err(|error| with_remedy(native, error))
 }
 
-impl NativeRuntime {
-    fn device(&self, launch: &Launch) -> Result<Device> {
-        if !self.native.vulkan {
-            return Ok(Device {
-                name: format!("{} CPU", std::env::consts::ARCH),
-                kind: DeviceKind::Cpu,
-                driver: None,
-                f16: true,
-            });
+pub fn with_remedy(native: &Native, error: anyhow::Error) -> anyhow::Error {
+    let remedy = match native.devices {
+        Devices::Vulkan => format!("without a GPU, `epdiff install {}` adds a software one", vulkan::SOFTWARE_DRIVER),
+        Devices::Cuda if format!("{error:#}").contains("Failed to load") => {
+            "install CUDA's libraries, or name a virtual environment that has them as NAME@PATH".into()
         }
-        if cfg!(target_os = "linux") {
-            let (hardware, software): (Vec<_>, Vec<_>) =
-                vulkan::devices()?.into_iter().partition(|device| device.kind == DeviceKind::Hardware);
-            let emulation_allowed = std::env::var_os("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER").is_some();
-            let mut usable = hardware.into_iter().chain(software.into_iter().filter(|_| emulation_allowed));
-            return usable.nth(launch.device.unwrap_or(0)).context("Vulkan lists no such GPU");
-        }
-        let offered = self.plugin_device.as_ref();
-        let name =
-            offered.map_or("the default GPU", |device| device.metadata.get("Description").unwrap_or(&device.vendor));
-        let kind =
-            if offered.is_some_and(|device| device.is_cpu) { DeviceKind::Software } else { DeviceKind::Hardware };
-        Ok(Device { name: name.into(), kind, driver: None, f16: true })
+        _ => return error,
+    };
+    anyhow!("{}; {remedy}", format!("{error:#}").trim())
+}
+
+fn start_engine(native: &'static Native, launch: &Launch) -> Result<Started> {
+    let (path, index) = (&launch.files[0], launch.device.unwrap_or(0));
+    let library = Library::load(path)?;
+    let environment = ort::init_from(path)?.with_name("epdiff").with_telemetry(false).build()?;
+    let mut libraries = vec![(path.clone(), library.version.clone())];
+    let plugin = launch.files.get(1).zip(native.plugin.as_ref());
+    let mut offered = if let Some((file, plugin)) = plugin {
+        let offered = library.register(&environment, file, plugin.registered_as)?;
+        let device = offered.get(index).with_context(|| format!("the plug-in offers no device {index}"))?;
+        let version = launch.release.as_ref().or(device.metadata.get("version"));
+        libraries.push((file.clone(), version.map_or("unknown", |version| version).into()));
+        offered
+    } else {
+        let name = native.full_name();
+        ensure!(built_in_providers()?.contains(&name), "{} was built without {}", path.display(), native.ort_name);
+        // A provider that is no plug-in may still be a library of its own, beside the runtime.
+        let own = find_library(path.parent().unwrap_or(path), &format!("onnxruntime_providers_{}", launch.name));
+        libraries.extend(own.map(|path| (path, library.version.clone())));
+        library.devices(&environment)?.into_iter().filter(|device| device.provider == name).collect()
+    };
+    let (device, devices) = native.devices.choose(index, &offered)?;
+    // A built-in provider chooses its device itself, unless an option names one.
+    let selects = matches!(native.devices, Devices::Cuda | Devices::DirectX);
+    let devices = if plugin.is_some() {
+        offered.len()
+    } else if selects {
+        devices
+    } else {
+        1
+    };
+    ensure!(index < devices, "a built-in {} has only device 0", native.ort_name);
+
+    let plugin_device = plugin.map(|_| offered.swap_remove(index));
+    let engine = Engine { native, device: index, library, environment, plugin_device };
+    engine.small_session(&onnx::smallest_model(), &Options::default())?;
+    let version = libraries[libraries.len() - 1].1.clone();
+    Ok(Started { version, device, devices, libraries, runtime: Box::new(Rc::new(engine)) })
+}
+
+impl Engine {
+    pub fn small_session(&self, model: &ModelProto, options: &Options) -> Result<Session> {
+        Ok(self.builder(&Settings::default(), options, None)?.commit_from_memory(&model.encode_to_vec())?)
     }
 
     /// A provider that cannot be appended is an error here; it never becomes the CPU.
-    fn builder(&self, options: &[(String, String)]) -> Result<SessionBuilder> {
-        let mut builder = Session::builder(&self.environment)?;
-        let given = options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let options: BTreeMap<&str, &str> = self.native.options.iter().copied().chain(given).collect();
-        match self.native.append_as {
-            Some(name) => {
-                self.library.append(&mut builder, &self.environment, name, self.plugin_device.as_ref(), &options)?
-            }
-            None if options.is_empty() => {}
-            None => bail!("{} takes no options", self.native.ort_name),
-        }
-        Ok(builder)
-    }
-
-    fn configure(&self, job: &Job, profile: Option<&Path>) -> Result<SessionBuilder> {
-        let s = &job.settings;
+    fn builder(&self, s: &Settings, options: &Options, profile: Option<&Path>) -> Result<SessionBuilder> {
         let level = match s.optimization {
             Optimization::None => GraphOptimizationLevel::Disable,
             Optimization::Basic => GraphOptimizationLevel::Level1,
             Optimization::Extended => GraphOptimizationLevel::Level2,
             Optimization::All => GraphOptimizationLevel::All,
         };
-        let flag = |on: bool| u8::from(on).to_string();
-        let entries = [
-            ("session.disable_prepacking", flag(!s.prepacking)),
-            // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
-            ("session.qdq_matmulnbits_accuracy_level", s.accuracy_level.max(1).to_string()),
-            // Threads that spin on after a run would take the cores from the other workers.
-            ("session.force_spinning_stop", flag(true)),
-            ("session.record_ep_graph_assignment_info", flag(true)),
-        ];
+        // Threads that spin on after a run would take the cores from the other workers.
+        let mut switches = vec!["session.force_spinning_stop", "session.record_ep_graph_assignment_info"];
+        if let (Capture::SessionEntry(entry), true) = (self.native.capture, s.graph_capture) {
+            switches.push(entry);
+        }
         // These errors carry the builder, which cannot cross threads.
         let plain = |error: ort::Error<SessionBuilder>| anyhow!("{error}");
-        let mut builder = self.builder(&job.options)?.with_optimization_level(level).map_err(plain)?;
+        let mut builder = Session::builder(&self.environment)?.with_optimization_level(level).map_err(plain)?;
         builder = builder.with_memory_pattern(s.memory_pattern).map_err(plain)?;
         builder = builder.with_intra_threads(s.threads.unwrap_or(0)).map_err(plain)?;
-        for (key, value) in entries {
+        for (key, value) in switches.into_iter().map(|key| (key.into(), "1".into())).chain(session_entries(s, options))
+        {
             builder = builder.with_config_entry(key, value).map_err(plain)?;
         }
+        let options = self.native.provider_options(self.device, s.graph_capture, options);
+        self.library.append(
+            &mut builder,
+            &self.environment,
+            self.native.append,
+            self.plugin_device.as_ref(),
+            &options,
+        )?;
         profile.into_iter().try_fold(builder, |builder, path| builder.with_profiling(path).map_err(plain))
     }
 }
 
-impl Runtime for NativeRuntime {
+impl Runtime for Rc<Engine> {
     fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
         let layout = job.write_onnx(folder)?;
         // The record of assignments does not reach into branches.
         let profile = (layout.nested_work || !self.library.reports_assignment()).then(|| folder.join("profile"));
-        let session = self.configure(job, profile.as_deref())?.commit_from_file(&layout.graph)?;
-        let provider = self.native.full_name();
+        let session = self.builder(&job.settings, &job.options, profile.as_deref())?.commit_from_file(&layout.graph)?;
+        let provider = self.plugin_device.as_ref().map_or(self.native.full_name(), |device| device.provider.clone());
         let witness = match profile {
             Some(_) => Witness::Profiling { provider, operators: layout.operators.clone() },
             None => Witness::assigned(self.library.assignment(&session)?, &provider),
         };
-        Ok(Box::new(Feeder::new(NativeSession::new(session, self.native.memory, witness)?, layout)))
+        let memory = Memory::new(self.clone(), &session)?;
+        Ok(Box::new(Feeder::new(NativeSession::new(session, memory, witness, job.settings.graph_capture), layout)))
+    }
+
+    fn try_options(&mut self, options: &Options, _: &Path) -> Result<()> {
+        self.small_session(&onnx::smallest_model(), options).map(drop)
     }
 }

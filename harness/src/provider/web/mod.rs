@@ -22,7 +22,7 @@ use super::adapter::{Adapter, Launch, Started, llama_only, onnx_arithmetic};
 use super::install::Package;
 use crate::digest::Arithmetic;
 use crate::model::Basis;
-use crate::terms::{Cache, ProviderInfo, ProviderSpec, Settings};
+use crate::terms::{Cache, Options, ProviderInfo, ProviderSpec, Settings};
 
 /// One execution provider of onnxruntime-web.
 struct Web {
@@ -61,10 +61,15 @@ impl Adapter for Web {
         let unshared = settings.cache == Cache::Shared && !self.shares_buffer;
         llama_only(basis, settings)
             .or(unshared.then(|| format!("{} cannot take one buffer as past and present", info.name)))
+            .or(settings.graph_capture.then(|| "epdiff does not capture graphs in a browser".into()))
     }
 
-    fn arithmetic(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Arithmetic {
-        let allowed = onnx_arithmetic(basis, settings);
+    fn witnesses_options(&self) -> bool {
+        true
+    }
+
+    fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic {
+        let allowed = onnx_arithmetic(basis, settings, options);
         Arithmetic { int8: allowed.int8 && self.has_int8, ..allowed }
     }
 

@@ -13,13 +13,14 @@ use super::locate::{Files, check_release};
 use super::page::Page;
 use super::protocol::{Command, Options};
 use super::session::WebSession;
-use crate::model::Layout;
 use crate::model::onnx::{self, Element, Tensor};
 use crate::provider::Job;
-use crate::provider::adapter::{Launch, Runtime, Started};
+use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::{Feeder, Session};
-use crate::terms::{Device, Failure, FailureKind, Optimization};
+use crate::terms::{self, Device, Failure, FailureKind, Optimization, Settings};
+
+const PROBE: &str = "probe.onnx";
 
 struct WebRuntime {
     web: &'static Web,
@@ -40,14 +41,14 @@ pub fn start(web: &'static Web, launch: &Launch, scratch: &Path) -> Result<Start
     let Probed { page, version, device } = probe(web, &files, None, scratch)?;
     let libraries = [&files.bundle, &files.loader, &files.wasm].map(|file| (file.clone(), version.clone())).into();
     let runtime = WebRuntime { web, files, scratch: scratch.into(), device: device.clone(), page: Some(page) };
-    Ok(Started { version, device, libraries, runtime: Box::new(runtime) })
+    Ok(Started { version, device, devices: 1, libraries, runtime: Box::new(runtime) })
 }
 
 /// Opens a page and runs one product in it, which must be computed by this very build and provider.
 fn probe(web: &'static Web, files: &Files, threads: Option<usize>, scratch: &Path) -> Result<Probed> {
     let (page, versions) = Page::load(web.api, files, threads, scratch)?;
     check_release(&versions.runtime)?;
-    let (page, graph) = (Rc::new(RefCell::new(page)), scratch.join("probe.onnx"));
+    let (page, graph) = (Rc::new(RefCell::new(page)), scratch.join(PROBE));
     onnx::write(onnx::smallest_model(), &graph)?;
     let mut session = WebSession::open(web, page.clone(), &graph, &BTreeSet::new(), Options::default())?;
     session.run(&[("x", Tensor::floats(Element::F32, &[4, 4], &[1.0; 16]))], &[], &["y"], &mut |_, _| Ok(()))?;
@@ -79,27 +80,29 @@ impl Runtime for WebRuntime {
     fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
         let layout = job.write_onnx(folder)?;
         let page = self.page(job.settings.threads)?;
-        let session = WebSession::open(self.web, page, &layout.graph, &layout.data_files, options(job, &layout))?;
+        let resident = layout.cache.iter().map(|tensor| tensor.present.clone()).collect();
+        let options = Options { resident, ..options(&job.settings, &job.options) };
+        let session = WebSession::open(self.web, page, &layout.graph, &layout.data_files, options)?;
         Ok(Box::new(Feeder::new(session, layout)))
+    }
+
+    fn try_options(&mut self, given: &terms::Options, _: &Path) -> Result<()> {
+        let (page, options) = (self.page(None)?, options(&Settings::default(), given));
+        WebSession::open(self.web, page, &self.scratch.join(PROBE), &BTreeSet::new(), options).map(drop)
     }
 }
 
-fn options(job: &Job, layout: &Layout) -> Options {
-    let s = &job.settings;
+fn options(s: &Settings, given: &terms::Options) -> Options {
     let level = match s.optimization {
         Optimization::None => "disabled",
         Optimization::Basic => "basic",
         Optimization::Extended => "extended",
         Optimization::All => "all",
     };
-    let entries = json!({"session": {
-        "disable_prepacking": if s.prepacking { "0" } else { "1" },
-        // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
-        "qdq_matmulnbits_accuracy_level": s.accuracy_level.max(1).to_string(),
-    }});
+    let entries = serde_json::Value::from_iter(session_entries(s, given));
     Options {
         session: json!({"graphOptimizationLevel": level, "enableMemPattern": s.memory_pattern, "extra": entries}),
-        provider: job.options.iter().cloned().collect(),
-        resident: layout.cache.iter().map(|tensor| tensor.present.clone()).collect(),
+        provider: given.provider.iter().cloned().collect(),
+        resident: Vec::new(),
     }
 }
