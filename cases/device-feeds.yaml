@@ -11,7 +11,7 @@ matrix:
   rotary: [inside, apart]
   precision: [f32, f16]
 include:
-  - {graph_capture: true, invariant: [rerun, fresh]}
+  - {graph_capture: true, length_from: sum, precision: [f32, f16], invariant: [none, rerun, fresh]}
 slow_on_software:
   - precision: f16
   - graph_capture: false

@@ -26,6 +26,26 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<T> {
     serde_json::from_str(&read_text(path, limit)?).with_context(|| format!("{} is not valid", path.display()))
 }
 
+/// JSON with a `format`. That is read first, so that a newer file is called so, and not damaged.
+pub fn parse_versioned<T: DeserializeOwned>(json: &[u8], newest: u32) -> Result<T> {
+    #[derive(serde::Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let Header { format } = serde_json::from_slice(json)?;
+    ensure!((1..=newest).contains(&format), NewerFormat(format));
+    Ok(serde_json::from_slice(json)?)
+}
+
+#[derive(Debug)]
+pub struct NewerFormat(u32);
+
+impl std::fmt::Display for NewerFormat {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "it has format {}, which needs a newer epdiff", self.0)
+    }
+}
+
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
 pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
     let write = || -> Result<()> {
@@ -42,6 +62,10 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, |writer| Ok(writer.write_all(content.as_ref())?))
 }
 
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
@@ -68,13 +92,29 @@ pub fn sha256_of_file(path: &Path) -> Result<String> {
     hash().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A folder of the cache, created if it is missing.
-pub fn cache(section: &str) -> Result<PathBuf> {
-    let root = match std::env::var_os("EPDIFF_CACHE").filter(|root| !root.is_empty()) {
+pub fn cache_root() -> Result<PathBuf> {
+    Ok(match std::env::var_os("EPDIFF_CACHE").filter(|root| !root.is_empty()) {
         Some(root) => std::path::absolute(root)?,
         None => dirs::cache_dir().context("this user has no cache folder; set EPDIFF_CACHE")?.join("epdiff"),
-    };
-    let folder = root.join(section);
+    })
+}
+
+/// Every folder that epdiff makes in the cache, and what it holds. `EPDIFF_CACHE` may hold other things too.
+pub const CACHE_SECTIONS: [(&str, &str); 8] = [
+    ("runtimes", "runtimes and drivers"),
+    ("built", "graphs built from checkpoints"),
+    ("references", "references of `check`"),
+    ("bundles", "unpacked bundles"),
+    ("catalog", "the built-in catalog"),
+    ("probes", "what providers said of themselves"),
+    ("scratch", "files of runs in progress"),
+    ("locks", "locks"),
+];
+
+/// A folder of the cache, created if it is missing.
+pub fn cache(section: &str) -> Result<PathBuf> {
+    debug_assert!(CACHE_SECTIONS.iter().any(|(name, _)| section.starts_with(name)));
+    let folder = cache_root()?.join(section);
     fs::create_dir_all(&folder)
         .with_context(|| format!("cannot create the cache at {}; set EPDIFF_CACHE", folder.display()))?;
     Ok(folder)
@@ -115,6 +155,13 @@ pub fn walk(root: &Path, enter: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The bytes of the files below `root`, links aside.
+pub fn size_of_folder(root: &Path) -> u64 {
+    let entries =
+        walkdir::WalkDir::new(root).into_iter().filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
+    entries.filter(fs::Metadata::is_file).map(|about| about.len()).sum()
+}
+
 /// A path relative to the current folder if it is inside that, for messages.
 pub fn shortest(path: &Path) -> PathBuf {
     let here = std::env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
@@ -130,8 +177,7 @@ pub fn make_room(bytes: u64) -> Result<()> {
     let (folder, mut built) = (cache("built")?, Vec::new());
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        let size =
-            walk(&path, |_| true)?.iter().filter_map(|file| file.metadata().ok()).map(|about| about.len()).sum::<u64>();
+        let size = size_of_folder(&path);
         built.push((std::cmp::Reverse(path.metadata()?.modified()?), size, path));
     }
     built.sort();

@@ -19,6 +19,9 @@ pub mod model;
 pub mod digest;
 
 #[doc(hidden)]
+pub mod bundle;
+
+#[doc(hidden)]
 pub mod case;
 
 #[doc(hidden)]

@@ -101,13 +101,10 @@ fn epdiff(project: &Path, arguments: &[&str]) -> Command {
 fn armed_project(lengths: &[usize], timeout: u32) -> TempDir {
     let project = tempfile::tempdir().unwrap();
     std::fs::create_dir(project.path().join("cases")).unwrap();
-    let case = format!(
-        "model: {{fixture: llama}}\nlayers: 1\nmatrix: {{prompt_length: {lengths:?}}}\ninclude: {{prompt_length: {:?}, timeout: {timeout}}}",
-        lengths
-            .iter()
-            .filter(|length| [HANGS, FLOODS_FOR_EVER, HANGS_WITH_A_CHILD].contains(length))
-            .collect::<Vec<_>>()
-    );
+    let endless = lengths.iter().filter(|length| [HANGS, FLOODS_FOR_EVER, HANGS_WITH_A_CHILD].contains(length));
+    let limits: String = endless.map(|length| format!("{{prompt_length: {length}, timeout: {timeout}}},")).collect();
+    let case =
+        format!("model: {{fixture: llama}}\nlayers: 1\nmatrix: {{prompt_length: {lengths:?}}}\ninclude: [{limits}]");
     std::fs::write(project.path().join("cases/t.yaml"), case).unwrap();
     assert!(epdiff(project.path(), &["record"]).output().unwrap().status.success());
     std::fs::write(project.path().join("armed"), "").unwrap();

@@ -8,12 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
 
 use super::file::CaseFile;
-
 use super::yaml::{Document, Mistakes};
-use super::{Case, KnownFailure, Override};
+use super::{Case, FileOptions, KnownFailure, Override};
+use crate::bundle::Bundle;
 use crate::files;
 use crate::model::{Model, TestData};
 use crate::terms::Network;
+
+pub(super) const YAML: [&str; 2] = ["yaml", "yml"];
 
 static BUILT_IN: [(&str, Dir); 2] = [
     ("cases", include_dir!("$CARGO_MANIFEST_DIR/cases")),
@@ -28,6 +30,8 @@ pub struct Request {
     pub snapshots: Option<PathBuf>,
     /// More known failures, which cover every case.
     pub known: Vec<PathBuf>,
+    /// Reads the built-in catalog even beside a `./cases`.
+    pub built_in: bool,
     /// Reads only the case of this name.
     pub only: Option<String>,
     /// Whether a case may fetch its model from the hub.
@@ -40,7 +44,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn load(request: &Request, provider_names: &[&str]) -> Result<Self> {
-        let built_in = request.paths.is_empty() && !Path::new("cases").is_dir();
+        let built_in = request.paths.is_empty() && (request.built_in || !Path::new("cases").is_dir());
         let paths = match &request.paths[..] {
             [] if built_in => vec![unpack_built_in()?.join("cases")],
             [] => vec!["cases".into()],
@@ -78,6 +82,11 @@ impl Loader<'_> {
         let (request, overrides) = (self.request, &self.request.overrides);
         let case = if path.is_dir() {
             Case { path: path.clone(), ..Case::of_model(&name, Arc::new(Model::of_test_data(&path)?), "", overrides)? }
+        } else if Bundle::is_at(&path) {
+            Case {
+                path: path.clone(),
+                ..Case::of_bundle(&name, &Bundle::open(&path)?, overrides, FileOptions::Dropped)?.0
+            }
         } else {
             let document = Document::read(&path)?;
             CaseFile::read(&document, None, self.provider_names, request.network)?
@@ -94,14 +103,16 @@ impl Loader<'_> {
         for folder in own.chain(self.request.known.clone()) {
             known.extend(self.known_in(folder)?);
         }
-        let snapshot = files::shortest(&snapshots.join(format!("{name}.json")));
+        let snapshot =
+            if case.has_own_reference() { case.snapshot.clone() } else { snapshots.join(format!("{name}.json")) };
+        let snapshot = files::shortest(&snapshot);
         Ok(Case { snapshot, known, built_in: self.built_in, ..case })
     }
 
     fn known_in(&mut self, folder: PathBuf) -> Result<Vec<Arc<KnownFailure>>> {
         if !self.known.contains_key(&folder) {
             let mut known = Vec::new();
-            for file in if folder.exists() { yaml_files(&folder)? } else { Vec::new() } {
+            for file in if folder.exists() { files_in(&folder, &YAML)? } else { Vec::new() } {
                 for mut entry in KnownFailure::read_file(&files::shortest(&file), self.provider_names)? {
                     entry.editable = !self.built_in || self.request.known.contains(&folder);
                     known.push(Arc::new(entry));
@@ -119,7 +130,7 @@ fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
     for root in paths {
         ensure!(root.exists(), "there is no file or folder {}", root.display());
         let stem = |path: PathBuf| (path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path);
-        let mut found: Vec<_> = yaml_files(root)?.into_iter().map(stem).collect();
+        let mut found: Vec<_> = files_in(root, &[YAML[0], YAML[1], "zip"])?.into_iter().map(stem).collect();
         for folder in if root.is_dir() { TestData::find(root)? } else { Vec::new() } {
             // Folders in a tree may share their last name.
             let below = folder.strip_prefix(root)?.to_string_lossy().replace('\\', "/");
@@ -144,20 +155,15 @@ fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
     Ok(cases)
 }
 
-/// `root` if it is a file, else the YAML files below it, but for hidden ones and those in `known/`.
-fn yaml_files(root: &Path) -> Result<Vec<PathBuf>> {
+/// `root` if it is a file, else the files below it with these extensions, but for hidden ones and those in `known/`.
+pub(super) fn files_in(root: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     if root.is_file() {
         return Ok(vec![root.into()]);
     }
-    let mut found = Vec::new();
-    for path in files::walk(root, |name| name != "known")? {
-        if path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
-        {
-            found.push(path);
-        }
-    }
+    let mut found = files::walk(root, |name| name != "known")?;
+    found.retain(|path| {
+        extensions.iter().any(|wanted| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)))
+    });
     Ok(found)
 }
 

@@ -13,7 +13,7 @@ use super::{Case, Names};
 use crate::model::{HubId, Model};
 use crate::terms::{Condition, Family, Network, OptionKey, SESSION, Setting, Shape, provider_name, unknown};
 
-pub const KEYS: [&str; 10] = [
+pub(super) const KEYS: [&str; 10] = [
     "description",
     "model",
     "providers",

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use semver::VersionReq;
 
 use super::Names;
+use super::catalog::{YAML, files_in};
 use super::file::{conditions, providers};
 use super::yaml::{Document, Mistake, Node};
+use crate::files::{self, MIB};
 use crate::terms::{Condition, DeviceKind, FailureKind, Invariant, ProviderInfo, Settings, unknown};
 
 const KEYS: [&str; 9] = ["reason", "provider", "versions", "device", "case", "settings", "kind", "error", "message"];
@@ -42,6 +44,40 @@ impl KnownFailure {
             .collect();
         document.check()?;
         Ok(known)
+    }
+
+    /// Takes the entries that `is_stale` out of the files at `place`, with the comment above each, and leaves the
+    /// rest as it is written. Returns their reasons.
+    pub fn prune(
+        place: &Path,
+        provider_names: &[&str],
+        is_stale: impl Fn(&Self) -> bool,
+    ) -> anyhow::Result<Vec<String>> {
+        let mut removed = Vec::new();
+        for path in files_in(place, &YAML)? {
+            let entries = Self::read_file(&path, provider_names)?;
+            if !entries.iter().any(&is_stale) {
+                continue;
+            }
+            let text = files::read_text(&path, MIB)?;
+            let lines: Vec<&str> = text.split_inclusive('\n').collect();
+            let items =
+                (0..lines.len()).filter(|index| lines[*index].starts_with("- ") || lines[*index].trim_end() == "-");
+            let with_comment =
+                |item: usize| lines[..item].iter().rposition(|line| !line.starts_with('#')).map_or(0, |line| line + 1);
+            let starts: Vec<usize> = items.map(with_comment).chain([lines.len()]).collect();
+            let by_hand = || {
+                format!("remove the stale entries from {} by hand, since they do not each stand alone", path.display())
+            };
+            anyhow::ensure!(starts.len() == entries.len() + 1, by_hand());
+            let kept = entries.iter().zip(starts.windows(2)).filter(|(entry, _)| !is_stale(entry));
+            let kept = lines[..starts[0]].concat()
+                + &String::from_iter(kept.map(|(_, span)| lines[span[0]..span[1]].concat()));
+            anyhow::ensure!(Document::parse(&path, kept.clone()).is_ok(), by_hand());
+            files::write(&path, kept)?;
+            removed.extend(entries.into_iter().filter(&is_stale).map(|entry| entry.reason));
+        }
+        Ok(removed)
     }
 
     fn read(node: &Node, provider_names: &[&str]) -> Result<Self, Mistake> {

@@ -1,16 +1,20 @@
 //! Parses and validates cases, and expands them to variants. Knows nothing of how anything runs.
 
+mod bundled;
 mod catalog;
 mod file;
 mod known;
 mod matrix;
 mod pairwise;
 mod resolve;
+mod schema;
 mod yaml;
 
+pub use bundled::FileOptions;
 pub use catalog::{Catalog, Request};
 pub use known::KnownFailure;
 pub use resolve::Override;
+pub use schema::schema;
 pub use yaml::Mistakes;
 
 use std::collections::BTreeMap;
@@ -19,6 +23,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::bundle::Bundle;
 use crate::model::Model;
 use crate::model::fixture::PAD_TOKEN;
 use crate::terms::{Condition, Network, OptionKey, Padding, Random, Settings};
@@ -46,6 +51,11 @@ impl Case {
         file.into_case(name, &document, overrides)
     }
 
+    /// A bundle and a folder of test data are never recorded.
+    pub fn has_own_reference(&self) -> bool {
+        self.model.test_data().is_some() || Bundle::is_at(&self.path)
+    }
+
     /// A model that is given token ids needs no tokenizer, and its text is then those ids.
     pub fn text_of(&self, settings: &Settings, tokens: &[u32]) -> String {
         self.model
@@ -67,6 +77,10 @@ pub struct Variant {
 }
 
 impl Variant {
+    pub fn has_given_prompt(&self) -> bool {
+        self.given_prompt.is_some()
+    }
+
     /// One prompt for each sequence, the longest first.
     pub fn prompts(&self) -> Vec<Vec<u32>> {
         let s = &self.settings;

@@ -92,6 +92,10 @@ impl Assignment {
 pub struct Override(pub(super) Assignment);
 
 impl Override {
+    pub fn new(key: &str, value: &str) -> Result<Self, String> {
+        Assignment::new(key.trim().parse()?, value, None).map(Self).map_err(|mistake| mistake.cause)
+    }
+
     pub fn is(&self, setting: &str) -> bool {
         self.0.key.is(setting)
     }
@@ -115,7 +119,7 @@ impl std::str::FromStr for Override {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-        Assignment::new(key.trim().parse()?, value, None).map(Self).map_err(|mistake| mistake.cause)
+        Self::new(key, value)
     }
 }
 

@@ -6,17 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::flags::{CommonFlags, ProviderFlags};
-use super::{Exit, print, print_json};
+use super::flags::{CommonFlags, ProviderFlags, ReportFlags, duration};
+use super::{Exit, print, print_json, print_rows, spinner};
 use crate::case::Override;
 use crate::diagnose::check::{self, Answer, Finding, Perplexity, Probe, Stage};
 use crate::model::{GENAI, HubId, Model};
-use crate::report::{Live, ONLY_CPU, Report, printable, table};
+use crate::report::{ONLY_CPU, command, printable};
 use crate::run::Providers;
-use crate::terms::{Event, Platform, ProviderSpec, Settings, Status};
+use crate::terms::{Event, Platform, ProviderSpec, Roster, Settings, Source, SourceKind, Status, TrialResult};
 
 #[derive(Args)]
 pub struct Check {
@@ -39,15 +38,10 @@ pub struct Check {
     /// Writes what was checked as DIR/cases/NAME.yaml and DIR/snapshots/NAME.json.
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// Where report.json goes.
-    #[arg(long, value_name = "DIR", default_value = "reports/latest")]
-    report_dir: PathBuf,
+    #[command(flatten)]
+    report: ReportFlags,
     #[command(flatten)]
     common: CommonFlags,
-}
-
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
 /// No stage is this much more work than the one before, so such a silence is no mere lack of time.
@@ -104,10 +98,12 @@ impl Check {
         });
         self.follow(&check, &providers, &mut findings)?;
 
-        let mut live = Live::new(Report::new(None), &self.report_dir);
-        live.take(Event::Started(providers.roster(findings.probes.len())))?;
-        for (index, probe) in findings.probes.iter().enumerate() {
-            live.take(Event::Finished { index, result: Box::new(probe.result.clone()) })?;
+        let source =
+            Source::new(SourceKind::Model, check.model.file().context("a model has a file")?, &check.overrides);
+        let (cases, mut live) = ([(check.name.clone(), source)].into(), self.report.live(None));
+        live.take(Event::Started(Roster { cases, ..providers.roster(findings.probes.len()) }))?;
+        for (place, probe) in findings.probes.iter().enumerate() {
+            live.take(Event::Finished(Box::new(TrialResult { place, ..probe.result.clone() })))?;
         }
         live.finish()?;
         let answers: Vec<Answer> =
@@ -183,9 +179,7 @@ impl Check {
         let (started, (sender, received)) = (Instant::now(), mpsc::channel());
         let (work, ready) = (check.clone(), providers.ready.clone());
         let thread = std::thread::spawn(move || work.run(&ready, &|finding| _ = sender.send(finding)));
-        let progress =
-            ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
-        progress.enable_steady_tick(Duration::from_millis(250));
+        let progress = spinner()?;
         let say =
             |line: String| progress.suspend(|| self.say(&format!("{:>5} s  {line}", started.elapsed().as_secs())));
         let (mut reported, mut waiting, mut perplexity_pending) = (0, None, check.has_perplexity());
@@ -259,7 +253,10 @@ impl Check {
             .iter()
             .map(|missing| [missing.provider.clone(), format!("was not run: {}", missing.reason)]);
         let rows = missing.chain(answers.iter().map(|answer| [answer.provider.clone(), answer.answer.clone()]));
-        print(&table(&rows.map(|row| row.map(|cell| printable(&cell)).into()).collect::<Vec<_>>()));
+        print_rows(rows);
+        for trial in answers.iter().filter_map(|answer| answer.trial.as_deref()) {
+            self.say(&format!("next: {}", command(["explain", trial], &self.report.folder.report_dir)));
+        }
         if answers.iter().any(|answer| answer.status != Status::Skipped)
             && answers
                 .iter()

@@ -2,14 +2,15 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 
 use crate::case::{Catalog, Override, Request};
-
-use crate::run::provider_names;
-use crate::terms::{Network, ProviderSpec};
+use crate::report::{DEFAULT_FOLDER, Live};
+use crate::run::{Shard, provider_names};
+use crate::terms::{Network, Platform, ProviderSpec};
 
 #[derive(Args)]
 pub struct CaseFlags {
@@ -38,16 +39,20 @@ pub struct CaseFlags {
 
 impl CaseFlags {
     pub fn load(&self, network: Network) -> Result<Catalog> {
-        let (paths, overrides) = (self.paths.clone(), self.set.iter().chain(&self.option).cloned().collect());
+        let (paths, overrides) = (self.paths.clone(), self.overrides());
         let request = Request {
             paths,
             overrides,
             snapshots: self.snapshots.clone(),
             known: self.known.clone(),
-            only: None,
             network,
+            ..Request::default()
         };
         Catalog::load(&request, &provider_names())
+    }
+
+    pub fn overrides(&self) -> Vec<Override> {
+        [&self.set[..], &self.option].concat()
     }
 
     pub fn jobs(&self) -> usize {
@@ -82,4 +87,33 @@ impl CommonFlags {
     pub fn network(&self) -> Network {
         if self.offline { Network::Offline } else { Network::from_environment() }
     }
+}
+
+#[derive(Args)]
+pub struct ReportDir {
+    /// The report's folder.
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_FOLDER)]
+    pub report_dir: PathBuf,
+}
+
+#[derive(Args)]
+pub struct ReportFlags {
+    #[command(flatten)]
+    pub folder: ReportDir,
+    /// Tells this kind of machine from others in a merged report.
+    #[arg(long, value_name = "LABEL", env = "EPDIFF_MACHINE", default_value_t = Platform::host().to_string())]
+    machine: String,
+}
+
+impl ReportFlags {
+    pub fn live(&self, shard: Option<Shard>) -> Live {
+        Live::new(shard, &self.machine, &self.folder.report_dir)
+    }
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const A_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed.map(|duration| duration.min(A_YEAR)).map_err(|error| error.to_string())
 }

@@ -5,8 +5,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::flags::{CommonFlags, ProviderFlags};
-use super::{Exit, print, print_json};
-use crate::report::{printable, table};
+use super::{Exit, print, print_json, print_rows};
+use crate::report::printable;
 use crate::terms::{Network, Platform, ProviderSpec, Roster};
 use crate::{provider, run};
 
@@ -35,8 +35,7 @@ impl Providers {
             let ready =
                 providers.iter().map(|info| (&info.label, "ready", format!("{} on {}", info.version, info.device)));
             let absent = unavailable.iter().map(|absent| (&absent.provider, "absent", absent.reason.clone()));
-            let rows = ready.chain(absent).map(|(label, state, detail)| [label, state, &detail].map(printable).into());
-            print(&table(&rows.collect::<Vec<_>>()));
+            print_rows(ready.chain(absent).map(|(label, state, detail)| [label.clone(), state.into(), detail]));
         }
         Ok(if named.is_empty() || unavailable.is_empty() { Exit::AsExpected } else { Exit::BadSetUp })
     }

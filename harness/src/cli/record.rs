@@ -36,7 +36,7 @@ impl Record {
         );
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: None };
         let mut work: Vec<(&Arc<Case>, Vec<&Variant>)> = Vec::new();
-        for case in catalog.cases.iter().filter(|case| case.model.test_data().is_none()) {
+        for case in catalog.cases.iter().filter(|case| !case.has_own_reference()) {
             let selected = case.variants.iter().filter(|variant| {
                 selection.takes(variant, &trial_name(case, variant, case.model.reference_provider()))
             });

@@ -1,15 +1,13 @@
 //! `epdiff run`
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::flags::{CaseFlags, CommonFlags, ProviderFlags};
+use super::flags::{CaseFlags, CommonFlags, ProviderFlags, ReportFlags};
 use super::{Exit, print, print_json};
-use crate::report::{self, Live, Report};
+use crate::report;
 use crate::run::{Executor, Providers, References, Selection, Shard, plan};
-use crate::terms::{Status, Tier, TrialResult};
+use crate::terms::{Roster, Source, SourceKind, Tier};
 
 #[derive(Args)]
 pub struct Run {
@@ -23,16 +21,19 @@ pub struct Run {
     /// Runs the Ith of N parts, counted from 1.
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Where report.json goes.
-    #[arg(long, value_name = "DIR", default_value = "reports/latest")]
-    report_dir: PathBuf,
+    /// Times each passing trial over N more runs after a warm-up, one trial at a time, and prints the speeds.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    repeat: usize,
+    #[command(flatten)]
+    report: ReportFlags,
     #[command(flatten)]
     common: CommonFlags,
 }
 
 impl Run {
     pub fn execute(self) -> Result<Exit> {
-        let (named, network, jobs) = (self.providers.named()?, self.common.network(), self.cases.jobs());
+        let (named, network) = (self.providers.named()?, self.common.network());
+        let jobs = if self.repeat > 0 { 1 } else { self.cases.jobs() };
         let catalog = self.cases.load(network)?;
         let providers = Providers::start(&named, network)?;
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
@@ -46,14 +47,21 @@ impl Run {
             }
         }
 
-        let executor = Executor::new(References::new(&self.cases.set, self.cases.snapshots.as_deref(), network), jobs);
-        let mut live = Live::new(Report::new(self.shard), &self.report_dir);
-        executor.run_all(&trials, &providers, jobs, |event| live.take(event))?;
+        let mut executor =
+            Executor::new(References::new(&self.cases.set, self.cases.snapshots.as_deref(), network), jobs);
+        executor.repeats = self.repeat;
+        let sources = catalog.cases.iter().map(|case| {
+            let kind = if case.built_in { SourceKind::BuiltIn } else { SourceKind::Case };
+            (case.name.clone(), Source::new(kind, &case.path, &self.cases.overrides()))
+        });
+        let (roster, mut live) =
+            (Roster { cases: sources.collect(), ..providers.roster(trials.len()) }, self.report.live(self.shard));
+        executor.run_all(&trials, roster, jobs, |event| live.take(event))?;
         let report = live.finish()?;
         if self.common.json {
             print_json(&report)?;
         } else {
-            print(&report::render(&report));
+            print(&report::render(&report, &self.report.folder.report_dir));
         }
 
         // A shard may well hold nothing for a provider.
@@ -67,11 +75,6 @@ impl Run {
             }
             ensure!(report.tally(|_| true).judged() > 0, "every trial was skipped, so nothing was compared");
         }
-        // Nobody can take an entry out of the built-in catalog.
-        let entries = catalog.cases.iter().flat_map(|case| &case.known).filter(|known| known.editable);
-        let can_be_removed =
-            |trial: &TrialResult| entries.clone().any(|known| trial.verdict.reason.as_ref() == Some(&known.reason));
-        let failed = report.tally(|_| true).count(Status::Fail) + report.tally(can_be_removed).count(Status::Fixed) > 0;
-        Ok(if failed { Exit::Failed } else { Exit::AsExpected })
+        Ok(if report.is_red() { Exit::Failed } else { Exit::AsExpected })
     }
 }

@@ -12,7 +12,7 @@ pub use packed::Packed;
 pub use sketch::{Row, Sketch, spread};
 pub use top::{TOP, Top, surprise};
 
-fn median(values: impl Iterator<Item = f32>) -> f32 {
+pub fn median(values: impl Iterator<Item = f32>) -> f32 {
     let mut values: Vec<f32> = values.collect();
     let middle = values.len() / 2;
     if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f32::total_cmp).1 }

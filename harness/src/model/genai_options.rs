@@ -98,7 +98,8 @@ pub fn lint(folder: &Path, model: &str) -> Result<Vec<String>> {
     }
     for place in ["", "/model", "/model/decoder", SESSION_OPTIONS, "/search"] {
         for (key, value) in config.pointer(place).into_iter().flat_map(members) {
-            if let Some(option) = OptionKey::listed().find(|option| option.key == *key && option.provider() != SESSION)
+            if let Some(option) = OptionKey::listed()
+                .find(|option| option.key == *key && ![SESSION, "xnnpack"].contains(&option.provider()))
             {
                 let (provider, instead) = (option.provider(), instead(&option, value, model));
                 findings.push(format!("`{key}` is an option of {provider}, and never reaches it from there{instead}"));

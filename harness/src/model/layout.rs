@@ -59,6 +59,7 @@ pub struct Layout {
     pub inputs: Vec<(Role, Port)>,
     /// Each layer's keys, then its values.
     pub cache: Vec<CacheTensor>,
+    pub outputs: Vec<String>,
     pub logits: Option<String>,
     pub hidden: Option<String>,
     pub pad_token: u32,
@@ -82,6 +83,7 @@ impl Layout {
             data_files: onnx::external_files(model, graph.parent().unwrap_or(Path::new(".")))?,
             graph: graph.into(),
             operators,
+            outputs: model.graph.output.iter().map(|output| output.name.clone()).collect(),
             nested_work: model
                 .graph
                 .all_nodes()

@@ -30,6 +30,8 @@ pub struct Recipe {
     pub basis: Basis,
     pub settings: Settings,
     pub rounding: Option<Rounding>,
+    /// Makes every value an output.
+    pub exposed: bool,
 }
 
 impl Recipe {
@@ -40,7 +42,7 @@ impl Recipe {
         for setting in Setting::ALL.iter().filter(|setting| setting.scope == Scope::Fixture) {
             setting.copy(s, &mut settings);
         }
-        Self { basis, settings, rounding: None }
+        Self { basis, settings, rounding: None, exposed: false }
     }
 
     /// Writes into `folder` what the runtime needs. A user's model that needs no change stays where it is.
@@ -115,6 +117,9 @@ impl Recipe {
         }
         if (wanted.embeddings, wanted.pooling, wanted.logits) != (own.embeddings, own.pooling, own.logits) {
             rewrite::shape_outputs(model, layout, own.logits, wanted)?;
+        }
+        if self.exposed {
+            model.graph.expose_every_value();
         }
         self.rounding.map_or(Ok(()), |rounding| rewrite::simulate(model, rounding))
     }

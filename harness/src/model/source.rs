@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Checkpoint;
 use super::gguf::GgufFile;
-use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture, genai_options};
+use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture, genai_options, lookalike};
 use crate::files::{self, MIB};
 use crate::terms::*;
 
@@ -81,6 +81,29 @@ impl Model {
             Kind::Gguf(file) => file.settings.clone(),
             Kind::TestData(data) => data.settings.clone(),
         }
+    }
+
+    /// A fixture with the same shapes and operators, run with the same settings.
+    pub fn lookalike(&self, settings: &Settings) -> Option<(Family, Settings)> {
+        match &self.kind {
+            Kind::Export(export) => lookalike::of_export(export, settings),
+            Kind::Gguf(file) => lookalike::of_gguf(file, settings),
+            Kind::Fixture(_) | Kind::TestData(_) => None,
+        }
+    }
+
+    /// The file that `open` takes to give this model again.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.kind {
+            Kind::Export(export) => Some(&export.layout.graph),
+            Kind::Gguf(file) => Some(&file.path),
+            Kind::Fixture(_) | Kind::TestData(_) => None,
+        }
+    }
+
+    /// Where its config and tokenizer are.
+    pub fn folder(&self) -> Option<&Path> {
+        self.export().map(|export| &*export.folder)
     }
 
     /// The options that its own config gives.

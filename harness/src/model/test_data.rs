@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use prost::Message;
 
-use super::onnx::{self, Element, Tensor, TensorProto, ValueInfo};
+use super::onnx::{self, Element, ModelProto, Tensor, TensorProto, ValueInfo};
 use super::rewrite;
 use crate::files;
 use crate::terms::{Precision, Settings};
@@ -62,6 +62,18 @@ impl TestData {
             sets: sets_in(folder)?,
             graph,
         })
+    }
+
+    pub fn write(folder: &Path, model: ModelProto, sets: &[DataSet]) -> Result<()> {
+        for (number, set) in sets.iter().enumerate() {
+            for (role, tensors) in [("input", &set.inputs), ("output", &set.outputs)] {
+                for (index, (name, tensor)) in tensors.iter().enumerate() {
+                    let path = folder.join(format!("{SET_PREFIX}{number}/{role}_{index}.pb"));
+                    files::write(&path, tensor.clone().into_proto(name).encode_to_vec())?;
+                }
+            }
+        }
+        onnx::write(model, &folder.join("model.onnx"))
     }
 
     pub fn read_sets(&self) -> Result<Vec<DataSet>> {

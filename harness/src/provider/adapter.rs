@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::decode::Decoder;
 use super::install::Package;
+use super::stand_alone::{Instructions, Reproduction};
 use crate::digest::{Arithmetic, Float};
 use crate::model::Basis;
 use crate::terms::*;
@@ -54,6 +55,10 @@ impl Row {
         self.adapter.arithmetic(basis, settings, options)
     }
 
+    pub fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions> {
+        self.adapter.write_stand_alone(reproduction)
+    }
+
     pub fn takes_session_options(&self) -> bool {
         self.adapter.takes_session_options()
     }
@@ -90,6 +95,9 @@ pub(super) trait Adapter: Sync {
     fn runs_on(&self, _platform: Platform) -> bool {
         true
     }
+
+    /// Writes a program that shows the fault without epdiff.
+    fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions>;
 
     /// Loads the runtime and proves that the device works. `scratch` is removed with the worker.
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started>;

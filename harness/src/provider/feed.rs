@@ -1,12 +1,14 @@
 //! Feeds an ONNX decoder as GenAI does: tokens, mask, positions and cache. Any runtime that can
 //! run a graph gets the same feed.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 
 use super::Job;
 use super::decode::{Decoder, Sink};
-use crate::model::onnx::Tensor;
-use crate::model::{CacheTensor, DataSet, Layout, Port, Role};
+use crate::model::onnx::{Tensor, TensorProto};
+use crate::model::{CacheTensor, DataSet, Layout, Port, Role, Trace};
 use crate::terms::*;
 
 /// Takes an output's name and its value.
@@ -45,11 +47,13 @@ pub(super) struct Feeder<S> {
     settings: Settings,
     /// Each sequence's attention mask so far, padding included.
     masks: Vec<Vec<i64>>,
+    /// How long the masks are at the last step, and where its values go.
+    trace: Option<(usize, PathBuf)>,
 }
 
 impl<S: Session> Feeder<S> {
     pub fn new(session: S, layout: Layout) -> Self {
-        Self { session, layout, settings: Settings::default(), masks: Vec::new() }
+        Self { session, layout, settings: Settings::default(), masks: Vec::new(), trace: None }
     }
 
     fn shares_cache(&self) -> bool {
@@ -67,6 +71,7 @@ impl<S: Session> Feeder<S> {
 impl<S: Session> Decoder for Feeder<S> {
     fn begin(&mut self, job: &Job) -> Result<()> {
         (self.settings, self.masks) = (job.settings.clone(), vec![Vec::new(); job.sequences.len()]);
+        self.trace = job.trace.clone().map(|path| (job.settings.total_length(), path));
         let shared = self.shares_cache();
         let unused = match self.settings.cache_junk {
             Junk::None => 0.0,
@@ -113,6 +118,9 @@ impl<S: Session> Decoder for Feeder<S> {
         let feeds: Vec<(&str, Tensor)> = self.layout.inputs.iter().map(|input| (&*input.1.name, feed(input))).collect();
 
         let rows = Rows { layout: &self.layout, settings: &self.settings, spans: &spans };
+        if let Some((_, path)) = self.trace.as_ref().filter(|(length, _)| *length == self.masks[0].len()) {
+            return Trace::write_values(trace(&mut self.session, &feeds, &rows, sink)?, path);
+        }
         self.session.run(&feeds, &self.layout.cache, &rows.outputs(), &mut |name, tensor| rows.read(name, tensor, sink))
     }
 
@@ -145,6 +153,29 @@ impl<S: Session> Decoder for Feeder<S> {
     fn placement(&mut self) -> Result<Placement> {
         self.session.placement()
     }
+}
+
+/// Runs one step, and returns every input and output.
+fn trace(
+    session: &mut impl Session,
+    feeds: &[(&str, Tensor)],
+    rows: &Rows,
+    sink: &mut Sink,
+) -> Result<Vec<TensorProto>> {
+    let (cache, mut values) =
+        (&rows.layout.cache, Vec::from_iter(feeds.iter().map(|(name, fed)| fed.clone().into_proto(name))));
+    for tensor in cache {
+        values.push(session.held(&tensor.past.name)?.into_proto(&tensor.past.name));
+    }
+    let outputs = rows.layout.outputs.iter().filter(|name| cache.iter().all(|tensor| tensor.present != **name));
+    session.run(feeds, cache, &Vec::from_iter(outputs.map(String::as_str)), &mut |name, tensor| {
+        values.push(tensor.clone().into_proto(name));
+        if rows.outputs().contains(&name) { rows.read(name, tensor, sink) } else { Ok(()) }
+    })?;
+    for tensor in cache {
+        values.push(session.held(&tensor.past.name)?.into_proto(&tensor.present));
+    }
+    Ok(values)
 }
 
 /// Takes one step's outputs apart into rows.

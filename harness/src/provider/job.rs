@@ -1,6 +1,6 @@
 //! What a worker is asked to run, and what it saw. An observation holds no judgement.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub struct Job {
     /// Shorter prefixes of the only sequence to decode from afterwards, longest first.
     pub branches: Vec<Branch>,
     pub detail: Detail,
+    /// Where the values of the last step go, as a [`crate::model::Trace`].
+    pub trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ impl Job {
     /// With no options, and no detail but digests.
     pub fn new(basis: Basis, settings: Settings, sequences: Vec<Sequence>) -> Self {
         let (recipe, options, branches) = (Recipe::new(basis, &settings), Options::default(), Vec::new());
-        Self { recipe, settings, options, sequences, branches, detail: Detail::Digests }
+        Self { recipe, settings, options, sequences, branches, detail: Detail::Digests, trace: None }
     }
 
     /// Whether a session that was opened for one job serves the other.

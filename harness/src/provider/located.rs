@@ -68,6 +68,8 @@ impl Provider {
                     let mut info = ProviderInfo {
                         label: spec.label.clone(),
                         spec: spec.unlabelled(),
+                        machine: String::new(),
+                        named: false,
                         name: spec.name.clone(),
                         version,
                         device,

@@ -12,6 +12,7 @@ mod located;
 mod onnx;
 mod profile;
 mod protocol;
+pub mod stand_alone;
 mod supervisor;
 mod table;
 mod vetting;

@@ -31,6 +31,7 @@ pub struct Worker {
     ended: Option<ExitStatus>,
     /// How many jobs it has finished, and its memory after the first and after the last of them.
     history: Option<(usize, u64, u64)>,
+    has_failed: bool,
     scratch: TempDir,
 }
 
@@ -56,7 +57,7 @@ impl Worker {
         let ((requests, stdout), stderr) = pipes.context("a worker has three pipes")?;
         log.clone().drain(stdout, Some(sender));
         log.clone().drain(stderr, None);
-        let mut worker = Self { child, requests, replies, log, ended: None, history: None, scratch };
+        let mut worker = Self { child, requests, replies, log, ended: None, history: None, has_failed: false, scratch };
         match worker.ask(&Request::Start(launch.clone()), START_TIMEOUT)? {
             Reply::Ready(hello) => Ok((worker, hello)),
             Reply::Failed(Failure { message, .. }) | Reply::Unprepared(message) => bail!(message),
@@ -73,7 +74,10 @@ impl Worker {
                 self.history = Some((jobs + 1, first, observation.memory));
                 Ok(Ok(observation))
             }
-            Reply::Failed(failure) => Ok(Err(failure)),
+            Reply::Failed(failure) => {
+                self.has_failed = true;
+                Ok(Err(failure))
+            }
             Reply::Unprepared(message) => bail!(message),
             _ => bail!("the worker answered out of turn"),
         }
@@ -87,6 +91,16 @@ impl Worker {
             Reply::Unprepared(message) => bail!(message),
             _ => bail!("the worker answered out of turn"),
         }
+    }
+
+    /// Whether every job so far gave an observation.
+    pub fn is_well(&self) -> bool {
+        !self.has_failed
+    }
+
+    /// Frees its memory and its device now.
+    pub fn stop(&mut self) {
+        self.end();
     }
 
     /// A folder that is removed with the worker.

@@ -1,11 +1,18 @@
 //! report.json, and what follows from it.
 
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::Changes;
+use crate::files::{self, MIB};
 use crate::run::Shard;
 use crate::terms::*;
 
 const FORMAT: u32 = 1;
+const FILE: &str = "report.json";
+const LARGEST: u64 = 2048 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -16,28 +23,71 @@ pub struct Report {
     pub system: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    /// What a merged report lacks: shards, and the ends of runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
     #[serde(flatten)]
     pub roster: Roster,
     pub trials: Vec<TrialResult>,
 }
 
-impl Report {
-    pub const FILE: &str = "report.json";
+impl Default for Report {
+    fn default() -> Self {
+        let (epdiff, system) = (env!("CARGO_PKG_VERSION").into(), Platform::host().to_string());
+        let (shard, gaps, changes, roster, trials) = Default::default();
+        Self { format: FORMAT, complete: false, epdiff, system, shard, gaps, changes, roster, trials }
+    }
+}
 
-    pub fn new(shard: Option<Shard>) -> Self {
-        let (epdiff, system) =
-            (env!("CARGO_PKG_VERSION").into(), format!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
-        Self { format: FORMAT, complete: false, epdiff, system, shard, roster: Roster::default(), trials: Vec::new() }
+impl Report {
+    /// `place` is a report's folder, or its file.
+    fn file(place: &Path) -> PathBuf {
+        if place.is_file() { place.into() } else { place.join(FILE) }
+    }
+
+    pub fn is_in(place: &Path) -> bool {
+        Self::file(place).exists()
+    }
+
+    pub fn read(place: &Path) -> Result<Self> {
+        let path = Self::file(place);
+        let text = files::read_text(&path, LARGEST)?;
+        files::parse_versioned(text.as_bytes(), FORMAT)
+            .with_context(|| format!("cannot read the report {}", path.display()))
+    }
+
+    pub(super) fn save(&self, folder: &Path) -> Result<()> {
+        files::replace(&folder.join(FILE), |writer| Ok(serde_json::to_writer(writer, self)?))
     }
 
     pub fn tally(&self, is_counted: impl Fn(&TrialResult) -> bool) -> Tally {
         Tally::of(self.trials.iter().filter(|trial| is_counted(trial)))
     }
+
+    pub fn is_red(&self) -> bool {
+        self.trials.iter().any(TrialResult::is_unexpected)
+    }
+
+    fn has_several_machines(&self) -> bool {
+        self.roster.providers.windows(2).any(|pair| pair[0].machine != pair[1].machine)
+    }
+
+    /// `name`, with its machine where there are several.
+    pub fn on_machine(&self, name: &str, machine: &str) -> String {
+        if self.has_several_machines() { format!("{name} [{machine}]") } else { name.into() }
+    }
+
+    /// The index of the provider that ran a trial.
+    pub fn column(&self, trial: &TrialResult) -> Option<usize> {
+        self.roster.providers.iter().position(|info| trial.ran_on(info))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    pub(super) by_status: [usize; Status::NAMES.len()],
+    by_status: [usize; Status::NAMES.len()],
     /// Passes in which the CPU ran some of the heavy operators.
     pub partial: usize,
 }

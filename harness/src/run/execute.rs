@@ -5,6 +5,8 @@ use anyhow::{Context, Result};
 use super::invariant::run_twin;
 use super::pool::Pool;
 use super::{References, Trial};
+use crate::case::Variant;
+use crate::digest::median;
 use crate::files;
 use crate::model::TestData;
 use crate::provider::{Job, Outcome, Sequence, Worker};
@@ -17,6 +19,8 @@ const LARGE_MODEL: usize = 50_000_000;
 
 pub struct Executor {
     pub references: References,
+    /// When above 0, each trial is timed over this many more runs.
+    pub repeats: usize,
     pool: Pool,
 }
 
@@ -28,7 +32,7 @@ struct Attempt {
 
 impl Executor {
     pub fn new(references: References, jobs: usize) -> Self {
-        Self { references, pool: Pool::new(jobs) }
+        Self { references, repeats: 0, pool: Pool::new(jobs) }
     }
 
     /// Frees the memory of the models that idle workers hold.
@@ -41,56 +45,98 @@ impl Executor {
         trial.result(|| self.run_twice_if_failing(trial))
     }
 
+    /// Without a second opinion, for searches that try many variants.
+    pub fn run_once(&self, trial: &Trial) -> Result<TrialResult> {
+        trial.result(|| {
+            let expected = self.references.expected(trial)?;
+            self.with_worker(trial, trial.job(&expected), |job, worker| attempt(trial, job, &expected, worker))
+        })
+    }
+
     /// An error, a crash or a hang needs no reference. Anything else is skipped, since nothing was compared.
     pub fn run_without_reference(&self, trial: &Trial) -> Result<TrialResult> {
         trial.result(|| {
-            let (mut job, mut worker) = (trial.job(&[]), trial.provider.worker()?);
-            let any_tokens = |prompt| Sequence { prompt, forced: Some(vec![1; job.settings.decode]) };
-            job.sequences = trial.variant().prompts().into_iter().map(any_tokens).collect();
-            Ok(match worker.run(&job, trial.timeout())? {
-                Ok(observation) => Attempt {
-                    verdict: Verdict::skipped("it ran, but there is no reference"),
-                    timing: Some(observation.timing),
-                    log: String::new(),
-                },
-                failed => Attempt { verdict: trial.judge(&failed, &[])?, timing: None, log: worker.log() },
+            self.with_worker(trial, trial.job_without_reference(), |job, worker| {
+                Ok(match worker.run(job, trial.timeout())? {
+                    Ok(observation) => Attempt {
+                        verdict: Verdict::skipped("it ran, but there is no reference"),
+                        timing: Some(observation.timing),
+                        log: String::new(),
+                    },
+                    failed => Attempt { verdict: trial.judge(&failed, &[])?, timing: None, log: worker.log() },
+                })
             })
         })
     }
 
-    fn run_twice_if_failing(&self, trial: &Trial) -> Result<Attempt> {
-        let (provider, expected) = (&*trial.provider, self.references.expected(trial)?);
-        let job = trial.job(&expected);
+    fn with_worker(
+        &self,
+        trial: &Trial,
+        job: Job,
+        work: impl FnOnce(&Job, &mut Worker) -> Result<Attempt>,
+    ) -> Result<Attempt> {
+        let provider = &*trial.provider;
         // Through files, since nextest gives each trial a process of its own.
         let _device = provider.gpu().map(|gpu| files::lock(&gpu)).transpose()?;
-        let large = (trial.case.model.weight_count(&job.settings) > LARGE_MODEL)
-            .then(|| files::lock("large model"))
-            .transpose()?;
-        if large.is_some() {
+        let is_large = trial.case.model.weight_count(&job.settings) > LARGE_MODEL;
+        let _machine = is_large.then(|| files::lock("large model")).transpose()?;
+        if is_large {
             self.pool.make_room(provider, &job);
         }
-
         let mut worker = self.pool.take(provider, &job)?;
-        let (earlier_jobs, memory_growth) = worker.wear();
-        let mut attempt = attempt(trial, &job, &expected, &mut worker)?;
-        if attempt.verdict.status == Status::Fail {
-            drop(worker);
-            worker = provider.worker()?;
-            let second = self::attempt(trial, &job, &expected, &mut worker)?.verdict;
-            let repeats = second.kind() == attempt.verdict.kind();
-            attempt.verdict.rerun = Some(Rerun { repeats, earlier_jobs, memory_growth });
-            if !repeats {
-                attempt.verdict.failure = attempt.verdict.failure.map(|first| unstable(&first, &second));
-                attempt.verdict = trial.with_known(attempt.verdict);
-                return Ok(attempt);
-            }
-        }
+        let attempt = work(&job, &mut worker)?;
         // After an error, a crash or a hang the device may be lost.
-        if attempt.timing.is_some() {
+        if attempt.timing.is_some() && worker.is_well() {
             self.pool.put(provider, job, worker);
         }
         Ok(attempt)
     }
+
+    fn run_twice_if_failing(&self, trial: &Trial) -> Result<Attempt> {
+        let expected = self.references.expected(trial)?;
+        self.with_worker(trial, trial.job(&expected), |job, worker| {
+            let (earlier_jobs, memory_growth) = worker.wear();
+            let mut first = attempt(trial, job, &expected, worker)?;
+            if first.verdict.status == Status::Pass && self.repeats > 0 {
+                first = repeat(trial, job, &expected, worker, self.repeats, first)?;
+            }
+            if first.verdict.status == Status::Fail {
+                worker.stop();
+                *worker = trial.provider.worker()?;
+                let second = attempt(trial, job, &expected, worker)?.verdict;
+                let repeats = second.kind() == first.verdict.kind();
+                first.verdict.rerun = Some(Rerun { repeats, earlier_jobs, memory_growth });
+                if !repeats {
+                    first.verdict.failure = first.verdict.failure.map(|failure| unstable(&failure, &second));
+                    first.verdict = trial.with_known(first.verdict);
+                }
+            }
+            Ok(first)
+        })
+    }
+}
+
+/// `warm_up` with the median times of more runs, or else the first of those that does not pass.
+fn repeat(
+    trial: &Trial,
+    job: &Job,
+    expected: &[Expected],
+    worker: &mut Worker,
+    repeats: usize,
+    warm_up: Attempt,
+) -> Result<Attempt> {
+    let mut timings = Vec::new();
+    for _ in 0..repeats {
+        let again = attempt(trial, job, expected, worker)?;
+        if again.verdict.status != Status::Pass {
+            return Ok(again);
+        }
+        timings.extend(again.timing);
+    }
+    let median = |seconds: fn(&Timing) -> f64| f64::from(median(timings.iter().map(|timing| seconds(timing) as f32)));
+    let (prefill_seconds, decode_seconds) = (median(|run| run.prefill_seconds), median(|run| run.decode_seconds));
+    let timing = warm_up.timing.map(|timing| Timing { prefill_seconds, decode_seconds, repeats, ..timing });
+    Ok(Attempt { timing, ..warm_up })
 }
 
 impl Trial {
@@ -100,7 +146,24 @@ impl Trial {
             None => attempt()?,
         };
         let (name, case, provider) = (self.name.clone(), self.case.name.clone(), self.provider.info.label.clone());
-        Ok(TrialResult { name, case, provider, settings: self.variant().swept.clone(), verdict, timing, log })
+        let Variant { swept, settings, .. } = self.variant();
+        let defaults = self.case.model.defaults();
+        let is_fixed = |setting: &&Setting| {
+            setting.shape != Shape::Text && !swept.contains_key(setting.name) && setting.decides_the_trial()
+        };
+        let fixed = settings.differences(&defaults).filter(is_fixed);
+        let fixed = fixed.map(|setting| (setting.name.into(), setting.get(settings))).collect();
+        let lengths =
+            Lengths { prompt: settings.prompt_length, per_call: settings.tokens_per_call(), context: settings.context };
+        let (machine, place, settings) = (String::new(), self.place, swept.clone());
+        Ok(TrialResult { name, case, provider, machine, place, settings, fixed, lengths, verdict, timing, log })
+    }
+
+    /// Any tokens follow the prompts.
+    pub fn job_without_reference(&self) -> Job {
+        let job = self.job(&[]);
+        let any_tokens = |prompt| Sequence { prompt, forced: Some(vec![1; job.settings.decode]) };
+        Job { sequences: self.variant().prompts().into_iter().map(any_tokens).collect(), ..job }
     }
 
     pub fn job(&self, expected: &[Expected]) -> Job {

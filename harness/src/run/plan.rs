@@ -56,6 +56,7 @@ pub struct Trial {
     pub provider: Arc<Provider>,
     /// Why it will not run.
     pub skip: Option<String>,
+    pub place: usize,
     variant: usize,
 }
 
@@ -79,6 +80,7 @@ impl Trial {
             case: case.clone(),
             provider: provider.clone(),
             skip,
+            place: 0,
             variant: index,
         }
     }
@@ -126,6 +128,7 @@ pub fn plan(cases: &[Arc<Case>], providers: &[Arc<Provider>], selection: &Select
         }
     }
     ensure!(!trials.is_empty(), "no trial is selected; check --filter, --tier and the cases' `providers`");
+    trials.iter_mut().enumerate().for_each(|(place, trial)| trial.place = place);
     // By name alone, so that machines with different providers still split the work alike.
     if let Some(shard) = selection.shard {
         // One shard may hold only skips, but the shards together may not.

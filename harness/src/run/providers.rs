@@ -29,6 +29,7 @@ impl Providers {
             planned,
             providers: self.ready.iter().map(|provider| provider.info.clone()).collect(),
             unavailable: self.unavailable.clone(),
+            cases: Default::default(),
         }
     }
 
@@ -57,9 +58,9 @@ impl Providers {
                 ensure!(earlier == spec, "two providers are labelled `{}`", spec.label);
                 continue;
             }
-            providers
-                .ready
-                .push(Arc::new(Provider::start(spec, network).with_context(|| format!("{} cannot run", spec.label))?));
+            let mut provider = Provider::start(spec, network).with_context(|| format!("{} cannot run", spec.label))?;
+            provider.info.named = true;
+            providers.ready.push(Arc::new(provider));
         }
         for spec in if named.is_empty() { default_specs() } else { Vec::new() } {
             providers.add_every_device(&spec, network);

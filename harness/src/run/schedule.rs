@@ -5,15 +5,15 @@ use std::sync::mpsc;
 
 use anyhow::Result;
 
-use super::{Executor, Providers, Trial};
-use crate::terms::Event;
+use super::{Executor, Trial};
+use crate::terms::{Event, Roster};
 
 impl Executor {
     /// Checks every snapshot first, so that a stale one is found before any long work.
     pub fn run_all(
         &self,
         trials: &[Trial],
-        providers: &Providers,
+        roster: Roster,
         jobs: usize,
         mut emit: impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
@@ -21,7 +21,7 @@ impl Executor {
             self.references.expected(trial)?;
         }
 
-        emit(Event::Started(providers.roster(trials.len())))?;
+        emit(Event::Started(roster))?;
 
         // Trials that load the same model run one after another, so that it is loaded once.
         let mut groups = indexmap::IndexMap::<_, Vec<usize>>::new();
@@ -38,9 +38,7 @@ impl Executor {
             let ahead = queued.entry(trials[*index].provider.gpu()?).or_default();
             Some(std::mem::replace(ahead, *ahead + 1))
         });
-        let run = |_: &mut (), index: &usize| {
-            Ok(Event::Finished { index: *index, result: Box::new(self.run(&trials[*index])?) })
-        };
+        let run = |_: &mut (), index: &usize| Ok(Event::Finished(Box::new(self.run(&trials[*index])?)));
         in_parallel(&order, jobs, || (), run, emit)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Expected;
 use crate::digest::{Packed, ReferenceRow, Top};
-use crate::files::{self, MIB};
+use crate::files::{self, MIB, NewerFormat};
 use crate::model::Identity;
 
 const FORMAT: u32 = 1;
@@ -77,18 +77,15 @@ impl Default for Snapshot {
 impl Snapshot {
     /// A file that does not exist is a snapshot of nothing.
     pub fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
         if !path.exists() {
             return Ok(Self::default());
         }
         let damaged = || format!("{} is damaged; restore it, or delete it and record again", path.display());
         let text = files::read_text(path, 1024 * MIB)?;
-        let Header { format } = serde_json::from_str(&text).with_context(damaged)?;
-        ensure!(format == FORMAT, "{} has format {format}, which needs a newer epdiff", path.display());
-        let snapshot: Self = serde_json::from_str(&text).with_context(damaged)?;
+        let snapshot: Self = files::parse_versioned(text.as_bytes(), FORMAT).map_err(|error| {
+            let context = if error.is::<NewerFormat>() { path.display().to_string() } else { damaged() };
+            error.context(context)
+        })?;
         ensure!(snapshot.streams.iter().all(Stream::is_whole), damaged());
         Ok(snapshot)
     }

@@ -7,4 +7,4 @@ mod record;
 
 pub use expected::Expected;
 pub use format::{Snapshot, Want};
-pub use record::{Recorder, wants};
+pub use record::{Recorder, lacking, wants};

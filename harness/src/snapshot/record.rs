@@ -31,6 +31,12 @@ pub fn wants(case: &Case, variant: &Variant) -> Result<Vec<Want>> {
         .collect())
 }
 
+/// The variants that `snapshot` does not serve.
+pub fn lacking<'a>(case: &'a Case, snapshot: &Snapshot) -> Vec<&'a Variant> {
+    let lacks = |wants: Vec<Want>| wants.iter().any(|want| snapshot.find(want).is_none());
+    case.variants.iter().filter(|variant| wants(case, variant).is_ok_and(lacks)).collect()
+}
+
 /// Holds the reference providers, which start when they are first needed.
 pub struct Recorder {
     network: Network,

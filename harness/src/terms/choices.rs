@@ -22,6 +22,7 @@ choice!(Invariant {
     OneThread = "one-thread",
 });
 choice!(Attention { Gqa = "gqa", Mha = "mha", Standard = "standard", Plain = "plain" });
+choice!(LengthFrom { Width = "width", Sum = "sum" });
 choice!(Rotary { Inside = "inside", Apart = "apart", Standard = "standard", Plain = "plain" });
 choice!(RotaryStyle { Halves = "halves", Interleaved = "interleaved" });
 choice!(Norm { Rms = "rms", Layer = "layer" });

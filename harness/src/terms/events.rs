@@ -1,5 +1,8 @@
 //! The one stream that every report is made from.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 use super::{ProviderInfo, TrialResult};
@@ -7,11 +10,7 @@ use super::{ProviderInfo, TrialResult};
 #[derive(Clone, Debug)]
 pub enum Event {
     Started(Roster),
-    /// A trial has ended. `index` is its place in the plan, whatever order trials end in.
-    Finished {
-        index: usize,
-        result: Box<TrialResult>,
-    },
+    Finished(Box<TrialResult>),
 }
 
 /// What a run sets out to do.
@@ -21,6 +20,39 @@ pub struct Roster {
     pub providers: Vec<ProviderInfo>,
     /// Installed providers that were not named and could not start.
     pub unavailable: Vec<Unavailable>,
+    /// By name.
+    #[serde(default)]
+    pub cases: BTreeMap<String, Source>,
+}
+
+/// Where a case came from, so that one of its trials can be made again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub kind: SourceKind,
+    /// As it was named, from `folder`.
+    pub path: PathBuf,
+    pub folder: PathBuf,
+    /// What `--set` and `--option` gave.
+    pub overrides: Vec<String>,
+}
+
+super::value::choice!(SourceKind {
+    BuiltIn = "built-in",
+    Case = "case",
+    /// `epdiff check` made the case for it.
+    Model = "model",
+});
+
+impl Source {
+    pub fn new(kind: SourceKind, path: &Path, overrides: &[impl ToString]) -> Self {
+        let folder = std::env::current_dir().unwrap_or_default();
+        Self { kind, path: path.into(), folder, overrides: overrides.iter().map(ToString::to_string).collect() }
+    }
+
+    /// Where it was, or for a report from another machine, the same place below the current folder.
+    pub fn locate(&self) -> PathBuf {
+        Some(self.folder.join(&self.path)).filter(|path| path.exists()).unwrap_or(self.path.clone())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

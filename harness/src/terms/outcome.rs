@@ -73,6 +73,21 @@ impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
+
+    /// What is left of it without the numbers, which differ from trial to trial.
+    pub fn gist(&self) -> (FailureKind, String) {
+        match self.kind {
+            FailureKind::Mismatch | FailureKind::Text => (FailureKind::Mismatch, String::new()),
+            FailureKind::NotFinite | FailureKind::Timeout => (self.kind, String::new()),
+            kind => (kind, self.message.replace(|c: char| c.is_ascii_digit(), "")),
+        }
+    }
+
+    /// Whether the two probably have one cause.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let ((kind, words), (other_kind, other_words)) = (self.gist(), other.gist());
+        kind == other_kind && strsim::sorensen_dice(&words, &other_words) > 0.75
+    }
 }
 
 impl std::fmt::Display for Failure {
@@ -88,8 +103,19 @@ pub struct TrialResult {
     pub name: String,
     pub case: String,
     pub provider: String,
+    /// The label of the machine that ran it.
+    #[serde(default)]
+    pub machine: String,
+    /// Its place in the plan of the whole run, whatever the shard.
+    #[serde(default)]
+    pub place: usize,
     /// The swept settings.
     pub settings: IndexMap<String, serde_json::Value>,
+    /// The other settings that are not the model's defaults, less the prompt's text.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub fixed: IndexMap<String, serde_json::Value>,
+    #[serde(default)]
+    pub lengths: Lengths,
     #[serde(flatten)]
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -97,6 +123,29 @@ pub struct TrialResult {
     /// The end of what the worker printed during a trial that failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lengths {
+    pub prompt: usize,
+    pub per_call: usize,
+    pub context: usize,
+}
+
+impl TrialResult {
+    pub fn ran_on(&self, provider: &super::ProviderInfo) -> bool {
+        (&self.provider, &self.machine) == (&provider.label, &provider.machine)
+    }
+
+    /// The middle of its name.
+    pub fn variant(&self) -> &str {
+        self.name.split("::").nth(1).unwrap_or_default()
+    }
+
+    /// Whether it should turn a run red.
+    pub fn is_unexpected(&self) -> bool {
+        matches!(self.verdict.status, Status::Fail | Status::Fixed) && !self.verdict.built_in
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,12 +172,27 @@ pub struct Verdict {
     pub options: Vec<OptionResult>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<Rerun>,
+    /// For `fixed`: the entry is in the built-in catalog, where nobody can remove it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub built_in: bool,
 }
 
 impl Verdict {
     pub fn new(status: Status) -> Self {
         let (failure, reason, class, rules_out, measurements, texts, placement, options, rerun) = Default::default();
-        Self { status, failure, reason, class, rules_out, measurements, texts, placement, options, rerun }
+        Self {
+            status,
+            failure,
+            reason,
+            class,
+            rules_out,
+            measurements,
+            texts,
+            placement,
+            options,
+            rerun,
+            built_in: false,
+        }
     }
 
     pub fn skipped(reason: impl Into<String>) -> Self {
@@ -182,6 +246,21 @@ pub struct Texts {
     pub observed: String,
     pub expected_tokens: Vec<u32>,
     pub observed_tokens: Vec<u32>,
+    /// The first step whose choices differ, or else 0.
+    #[serde(default)]
+    pub step: usize,
+    /// The likeliest tokens at that step.
+    #[serde(default)]
+    pub expected_top: Vec<Candidate>,
+    #[serde(default)]
+    pub observed_top: Vec<Candidate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub token: u32,
+    pub text: String,
+    pub logit: f32,
 }
 
 /// How many nodes of each operator type ran where.
@@ -223,4 +302,18 @@ pub struct Timing {
     pub prefill_tokens: usize,
     pub decode_seconds: f64,
     pub decode_tokens: usize,
+    /// When above 0, the times are the medians of this many runs after a warm-up.
+    #[serde(default)]
+    pub repeats: usize,
+}
+
+impl Timing {
+    /// Tokens a second.
+    pub fn speed(&self, phase: Phase) -> Option<f64> {
+        let (tokens, seconds) = match phase {
+            Phase::Prefill => (self.prefill_tokens, self.prefill_seconds),
+            Phase::Decode => (self.decode_tokens, self.decode_seconds),
+        };
+        (tokens > 0 && seconds > 0.0).then(|| tokens as f64 / seconds)
+    }
 }

@@ -49,7 +49,9 @@ impl ProviderSpec {
         match &self.origin {
             Origin::Pinned => format!("{}{device}", self.name),
             Origin::Release(release) => format!("{}{device}@{release}", self.name),
-            Origin::Path(path) => format!("{}{device}@{}", self.name, path.display()),
+            Origin::Path(path) => {
+                format!("{}{device}@{}", self.name, std::path::absolute(path).as_ref().unwrap_or(path).display())
+            }
         }
     }
 }
@@ -106,6 +108,11 @@ pub struct ProviderInfo {
     pub label: String,
     /// How it was named, less its label.
     pub spec: String,
+    #[serde(default)]
+    pub machine: String,
+    /// Whether the user asked for it, so that it must compare something.
+    #[serde(default)]
+    pub named: bool,
     pub name: String,
     pub version: String,
     pub device: Device,

@@ -153,6 +153,8 @@ settings! {
         focus: Option<usize> = None, in 1..=LONGEST;
         /// The operator that computes attention.
         attention: Attention = Attention::Gqa;
+        /// How GroupQueryAttention's total length comes from the mask. WebGPU captures only a graph that sums it.
+        length_from: LengthFrom = LengthFrom::Width;
         /// Computes queries, keys and values in one product.
         packed_qkv: bool = false;
         /// Where rotary positions are applied. Unless attention is `gqa`, the default is `apart`.
@@ -210,6 +212,11 @@ impl Setting {
 
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::ALL.iter().map(|setting| setting.name)
+    }
+
+    /// False for those that only say when and how long to run it.
+    pub fn decides_the_trial(&self) -> bool {
+        !["tier", "timeout"].contains(&self.name)
     }
 
     pub fn get(&self, settings: &Settings) -> Value {

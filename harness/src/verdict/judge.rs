@@ -12,6 +12,8 @@ const INCONCLUSIVE: f32 = 0.5;
 /// Two logits may each be off by several times the row's RMS error, in opposite directions.
 const TOKEN_GAP: f32 = 12.0;
 
+const CANDIDATES: usize = 5;
+
 /// Everything that an outcome is held to.
 pub struct Standard<'a> {
     pub settings: &'a Settings,
@@ -130,7 +132,18 @@ fn describe(measurement: &Measurement, in_batch: bool) -> String {
 fn texts(expected: &Expected, pass: &Pass, standard: &Standard) -> Texts {
     let [expected_tokens, observed_tokens] =
         [&expected.tops, &pass.tops.0].map(|tops| tops.iter().map(Top::best).collect::<Vec<_>>());
+    let step = expected_tokens.iter().zip(&observed_tokens).position(|(a, b)| a != b).unwrap_or(0);
+    let [expected_top, observed_top] = [&expected.tops, &pass.tops.0].map(|tops| {
+        let ranked = tops.get(step).into_iter().flat_map(|top| top.tokens.into_iter().zip(top.logits));
+        ranked
+            .take(CANDIDATES)
+            .map(|(token, logit)| Candidate { token, text: (standard.text_of)(&[token]), logit })
+            .collect()
+    });
     Texts {
+        step,
+        expected_top,
+        observed_top,
         expected: (standard.text_of)(&expected_tokens),
         observed: (standard.text_of)(&observed_tokens),
         expected_tokens,

@@ -11,7 +11,10 @@ pub fn apply_known(verdict: Verdict, listed: &[&KnownFailure]) -> Verdict {
         _ => return verdict,
     };
     match entry {
-        Some(entry) => Verdict { status, reason: Some(entry.reason.clone()), ..verdict },
+        Some(entry) => {
+            let built_in = status == Status::Fixed && !entry.editable;
+            Verdict { status, reason: Some(entry.reason.clone()), built_in, ..verdict }
+        }
         None => verdict,
     }
 }

@@ -37,8 +37,7 @@ fn every_option_that_is_listed_as_validated_is_so() {
     let webgpu = "enableMatmulFp32Accumulation=false preferredLayout=NHWC powerPreference=low-power deviceId=0 \
         dawnBackendType=Vulkan adapterIndex=0 storageBufferCacheMode=simple uniformBufferCacheMode=simple \
         queryResolveBufferCacheMode=simple defaultBufferCacheMode=simple";
-    let openvino =
-        "disable_dynamic_shapes=false enable_qdq_optimizer=false enable_causallm=false device_type=CPU precision=FP32";
+    let openvino = "disable_dynamic_shapes=false enable_qdq_optimizer=false enable_causallm=false precision=FP32";
     for (provider, options) in [("webgpu", webgpu), ("openvino", openvino)] {
         let options: Vec<String> = options.split(' ').map(|option| format!("{provider}.{option}")).collect();
         let outcome = outcome(&project, provider, &Vec::from_iter(options.iter().map(String::as_str)));

@@ -32,6 +32,9 @@ pub struct Answer {
     /// The shortest prompt that fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fails_at: Option<usize>,
+    /// The name of that trial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<String>,
 }
 
 /// A provider's first failure to be found, at its shortest, and the longest shorter prompt that passes.
@@ -50,8 +53,8 @@ pub fn edge<'a>(probes: &'a [Probe], provider: &str) -> Option<(&'a Probe, Optio
 
 pub fn answer(probes: &[Probe], provider: &str) -> Answer {
     let own = || probes.iter().filter(|probe| probe.result.provider == provider);
-    let (status, answer, fails_at) = match edge(probes, provider) {
-        Some((failing, passing)) => (Status::Fail, describe_failure(probes, failing, passing), Some(failing.length)),
+    let (status, answer, failing) = match edge(probes, provider) {
+        Some((failing, passing)) => (Status::Fail, describe_failure(probes, failing, passing), Some(failing)),
         None if own().any(|probe| probe.is(Status::Pass)) => {
             (Status::Pass, describe_pass(&own().collect::<Vec<_>>()), None)
         }
@@ -64,7 +67,8 @@ pub fn answer(probes: &[Probe], provider: &str) -> Answer {
             None,
         ),
     };
-    Answer { provider: provider.into(), status, answer, fails_at }
+    let (fails_at, trial) = failing.map(|probe| (probe.length, probe.result.name.clone())).unzip();
+    Answer { provider: provider.into(), status, answer, fails_at, trial }
 }
 
 fn describe_failure(probes: &[Probe], failing: &Probe, passing: Option<usize>) -> String {

@@ -93,17 +93,10 @@ impl Check {
         Case::of_model(&self.name, self.model.clone(), &self.case_text(variants), &self.overrides)
     }
 
-    /// The cached reference of this model, at every depth and length that was ever checked.
-    fn cached_snapshot(&self) -> Result<PathBuf> {
-        let identity = serde_json::to_vec(&self.model.identity(&self.model.defaults())?)?;
-        Ok(files::cache("references")?.join(format!("{}.json", &files::sha256(&identity)[..16])))
-    }
-
     pub fn run(&self, providers: &[Arc<Provider>], tell: &dyn Fn(Finding)) -> Result<()> {
-        let path = self.cached_snapshot()?;
+        let path = cached_snapshot(&self.model)?;
         let mut session = Session {
             check: self,
-
             executor: Executor::new(References::new(&[], None, self.network), providers.len()),
             // It is only a cache.
             snapshot: Snapshot::read(&path).unwrap_or_default(),
@@ -181,7 +174,7 @@ impl Check {
             .collect::<indexmap::IndexSet<_>>()
             .into_iter()
             .collect();
-        let (case, cached) = (self.case(&variants)?, Snapshot::read(&self.cached_snapshot()?)?);
+        let (case, cached) = (self.case(&variants)?, Snapshot::read(&cached_snapshot(&self.model)?)?);
         let wants = case.variants.iter().map(|variant| wants(&case, variant)).collect::<Result<Vec<_>>>()?.concat();
         let entries =
             self.overrides.iter().map(Override::as_case_entry).collect::<Result<indexmap::IndexMap<_, _>>>()?;
@@ -189,9 +182,15 @@ impl Check {
         let paths = self.saved_files(folder);
         cached.only(&wants).write(&paths[1])?;
         let text = format!("model: {model}\n{fixed}{}", self.case_text(&variants));
-        files::replace(&paths[0], |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))?;
+        files::write(&paths[0], text)?;
         Ok(paths)
     }
+}
+
+/// The cached reference of a model, at every depth and length that was ever checked.
+pub(super) fn cached_snapshot(model: &Model) -> Result<PathBuf> {
+    let identity = serde_json::to_vec(&model.identity(&model.defaults())?)?;
+    Ok(files::cache("references")?.join(format!("{}.json", &files::sha256(&identity)[..16])))
 }
 
 fn pairs(layers: Option<usize>, form: &Pairs, length: usize) -> Pairs {

@@ -10,12 +10,11 @@ use super::{Check, Finding, Probe, Stage, answer, pairs};
 use crate::case::Case;
 use crate::provider::Provider;
 use crate::run::{Executor, Trial};
-use crate::snapshot::{Recorder, Snapshot, wants};
+use crate::snapshot::{Recorder, Snapshot, lacking};
 use crate::terms::Tier;
 
 pub struct Session<'a> {
     pub check: &'a Check,
-
     pub executor: Executor,
     pub snapshot: Snapshot,
     pub path: PathBuf,
@@ -59,10 +58,7 @@ impl Session<'_> {
     }
 
     fn complete_reference(&mut self, case: &Case, stage: &Stage) -> Result<()> {
-        let lacks = |variant: &&_| {
-            wants(case, variant).is_ok_and(|wants| wants.iter().any(|want| self.snapshot.expected(want).is_err()))
-        };
-        let lacking: Vec<_> = case.variants.iter().filter(lacks).collect();
+        let lacking = lacking(case, &self.snapshot);
         if !lacking.is_empty() {
             (self.tell)(Finding::Working(format!("{stage}: the reference")));
             // Neither side keeps its model in memory while the other runs.

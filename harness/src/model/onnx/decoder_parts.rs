@@ -1,6 +1,6 @@
 //! The parts that every decoder in GenAI's style has, whoever supplies its weights.
 
-use super::{Builder, Element, Node, ValueInfo};
+use super::{Builder, Element, Node, Tensor, ValueInfo};
 
 pub const MASK: &str = "attention_mask";
 
@@ -33,6 +33,14 @@ impl Builder {
         let shape = self.op("Shape", &[MASK]);
         let width = self.node("Gather", &[&shape, &one]).set("axis", 0).out();
         [self.cast(&last_positions, Element::I32), self.cast(&width, Element::I32), width]
+    }
+
+    /// The first two of those, with no shape to read and in 32 bits, so that a GPU can compute them all.
+    pub fn lengths_from_sum(&mut self) -> [String; 2] {
+        let (mask, axis) = (self.cast(MASK, Element::I32), self.ints(&[1]));
+        let lengths = self.node("ReduceSum", &[&mask, &axis]).set("keepdims", 0).out();
+        let one = self.weight("one", Tensor::integers(Element::I32, &[1], &[1]));
+        [self.op("Sub", &[&lengths, &one]), self.node("ReduceMax", &[&lengths]).set("keepdims", 0).out()]
     }
 
     pub fn gated_silu(&mut self, gate: &str, up: &str) -> String {

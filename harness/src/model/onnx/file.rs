@@ -52,7 +52,7 @@ pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
         data.finish()?;
     }
     // Replaced and not overwritten, since the name could be a link to the user's weights.
-    crate::files::replace(path, |file| Ok(file.write_all(&model.encode_to_vec())?))
+    crate::files::write(path, model.encode_to_vec())
 }
 
 /// A file of weights beside a graph.
@@ -168,4 +168,15 @@ pub fn weights_of<'a>(tensor: &'a TensorProto, folder: &Path) -> Result<Tensor<'
         values.bytes.len()
     );
     Ok(values)
+}
+
+/// Reads a model's weights into it, so that it needs no file beside it.
+pub fn inline_weights(model: &mut ModelProto, folder: &Path) -> Result<()> {
+    model.graph.edit_all(&mut |graph| {
+        let constants = graph.node.iter_mut().flat_map(|node| &mut node.attribute).flat_map(|value| &mut value.t);
+        for tensor in graph.initializer.iter_mut().chain(constants).filter(|tensor| !tensor.external_data.is_empty()) {
+            *tensor = weights_of(tensor, folder)?.into_owned().into_proto(&tensor.name);
+        }
+        Ok(())
+    })
 }

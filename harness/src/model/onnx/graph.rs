@@ -44,6 +44,14 @@ impl Graph {
         edit(self)
     }
 
+    /// The runtime infers the type of an output that has none.
+    pub fn expose_every_value(&mut self) {
+        let mut exposed: HashSet<String> = self.output.iter().map(|output| output.name.clone()).collect();
+        let values = self.node.iter().flat_map(|node| &node.output).filter(|name| !name.is_empty());
+        let new = values.filter(|name| exposed.insert((*name).clone()));
+        self.output.extend(new.map(|name| ValueInfo { name: name.clone(), r#type: None }));
+    }
+
     /// Removes the nodes and weights that no output depends on.
     pub fn prune(&mut self) {
         let mut needed: HashSet<String> = self.output.iter().map(|output| output.name.clone()).collect();

@@ -65,7 +65,11 @@ fn shape_logits(b: &mut Builder, logits: &str, own: Logits, wanted: Logits) -> R
     b.graph.output.retain(|output| output.name != logits || wanted != Logits::None);
     for output in b.graph.output.iter_mut().filter(|output| output.name == logits) {
         let rows = output.r#type.as_mut().and_then(|r#type| r#type.tensor.as_mut()?.shape.as_mut()?.dim.get_mut(1));
-        rows.into_iter().for_each(|rows| *rows = Dim { value: None, param: Some("logit_rows".into()) });
+        // GenAI knows a pruned head by this 1.
+        let is_last = wanted == Logits::Last;
+        rows.into_iter().for_each(|rows| {
+            *rows = Dim { value: is_last.then_some(1), param: (!is_last).then(|| "logit_rows".into()) }
+        });
     }
     Ok(hidden)
 }

@@ -34,7 +34,7 @@ impl LlamaDecoder {
 }
 
 /// Where the settings leave the batch sizes open, they are the defaults, raised to what a correct result needs.
-fn choices(job: &Job) -> Result<ContextChoices> {
+pub fn choices(job: &Job) -> Result<ContextChoices> {
     let s = &job.settings;
     let prompts = || job.sequences.iter().map(|sequence| sequence.prompt.len());
     let largest_call: usize = prompts().map(|length| length.min(s.prefill_chunk.unwrap_or(length))).sum();
@@ -57,6 +57,41 @@ fn choices(job: &Job) -> Result<ContextChoices> {
     })
 }
 
+/// A row to ask for after a call. The number is the entry's index in the batch.
+pub enum Reading {
+    Logits(usize),
+    Embedding(usize),
+    Pooled,
+}
+
+/// The batch that appends `tokens` to sequences of these lengths, and each row to read, with its sequence.
+pub fn plan_call(s: &Settings, tokens: &[&[u32]], lengths: &mut [usize]) -> (Vec<Entry>, Vec<(usize, Reading)>) {
+    let (mut entries, mut readings) = (Vec::new(), Vec::new());
+    for (sequence, (tokens, length)) in tokens.iter().zip(lengths).enumerate().filter(|(_, (new, _))| !new.is_empty()) {
+        let span = entries.len()..entries.len() + tokens.len();
+        entries.extend(tokens.iter().enumerate().map(|(index, token)| Entry {
+            token: *token,
+            position: (*length + index) as i32,
+            sequence: sequence as i32,
+            // Embeddings, pooled or not, need every token to be an output.
+            is_output: s.embeddings || s.logits == Logits::All || index + 1 == tokens.len(),
+        }));
+        *length += tokens.len();
+        let logits = match s.logits {
+            Logits::All => span.clone(),
+            Logits::Last => span.end - 1..span.end,
+            Logits::None => 0..0,
+        };
+        readings.extend(logits.map(|entry| (sequence, Reading::Logits(entry))));
+        if s.pooling != Pooling::None {
+            readings.push((sequence, Reading::Pooled));
+        } else if s.embeddings {
+            readings.extend(span.map(|entry| (sequence, Reading::Embedding(entry))));
+        }
+    }
+    (entries, readings)
+}
+
 impl Decoder for LlamaDecoder {
     fn begin(&mut self, job: &Job) -> Result<()> {
         let (s, choices) = (&job.settings, choices(job)?);
@@ -77,34 +112,13 @@ impl Decoder for LlamaDecoder {
 
     fn step(&mut self, tokens: &[&[u32]], sink: &mut Sink) -> Result<()> {
         let (s, context) = (&self.settings, self.context.as_mut().context("no job has begun")?);
-        let (mut entries, mut spans) = (Vec::new(), Vec::new());
-        for (sequence, (tokens, length)) in tokens.iter().zip(&mut self.lengths).enumerate() {
-            spans.push(entries.len()..entries.len() + tokens.len());
-            entries.extend(tokens.iter().enumerate().map(|(index, token)| Entry {
-                token: *token,
-                position: (*length + index) as i32,
-                sequence: sequence as i32,
-                // Embeddings, pooled or not, need every token to be an output.
-                is_output: s.embeddings || s.logits == Logits::All || index + 1 == tokens.len(),
-            }));
-            *length += tokens.len();
-        }
+        let (entries, readings) = plan_call(s, tokens, &mut self.lengths);
         context.decode(&entries)?;
-        for (sequence, span) in spans.into_iter().enumerate().filter(|(_, span)| !span.is_empty()) {
-            let logits = match s.logits {
-                Logits::All => span.clone(),
-                Logits::Last => span.end - 1..span.end,
-                Logits::None => 0..0,
-            };
-            for entry in logits {
-                sink(Output::Logits, sequence, context.logits(entry)?);
-            }
-            if s.pooling != Pooling::None {
-                sink(Output::Embeddings, sequence, context.pooled(sequence)?);
-            } else if s.embeddings {
-                for entry in span {
-                    sink(Output::Embeddings, sequence, context.embedding(entry)?);
-                }
+        for (sequence, reading) in readings {
+            match reading {
+                Reading::Logits(entry) => sink(Output::Logits, sequence, context.logits(entry)?),
+                Reading::Embedding(entry) => sink(Output::Embeddings, sequence, context.embedding(entry)?),
+                Reading::Pooled => sink(Output::Embeddings, sequence, context.pooled(sequence)?),
             }
         }
         Ok(())

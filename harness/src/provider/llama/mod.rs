@@ -9,6 +9,7 @@ mod log;
 mod model;
 mod observer;
 mod params;
+mod program;
 mod rounding;
 mod rows;
 mod runtime;
@@ -24,6 +25,7 @@ use super::adapter::{Adapter, Launch, Started};
 use super::install::Package;
 use crate::digest::Arithmetic;
 use crate::model::{Basis, fixture, gguf};
+use crate::provider::stand_alone::{Instructions, Reproduction};
 use crate::terms::*;
 
 /// One of ggml's backends.
@@ -46,6 +48,7 @@ enum Kind {
 /// Settings that choose among ONNX operators, or among ways of driving ONNX Runtime.
 const ONNX_ONLY: &[&str] = &[
     "attention",
+    "length_from",
     "packed_qkv",
     "rotary",
     "norm_form",
@@ -83,6 +86,10 @@ impl Adapter for Backend {
 
     fn takes_session_options(&self) -> bool {
         false
+    }
+
+    fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions> {
+        program::write(self, reproduction)
     }
 
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {

@@ -9,6 +9,7 @@ mod placement;
 mod refusals;
 mod rows;
 mod runtime;
+mod script;
 mod session;
 
 pub(super) use rows::ROWS;
@@ -23,6 +24,7 @@ use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithme
 use super::install::Package;
 use crate::digest::{Arithmetic, Float};
 use crate::model::Basis;
+use crate::provider::stand_alone::{Instructions, Reproduction};
 use crate::terms::{Options, Platform, ProviderInfo, ProviderSpec, Settings};
 
 /// One execution provider.
@@ -99,6 +101,8 @@ impl Native {
         if let (Capture::Option(key), true) = (self.capture, captures) {
             options.insert(key.into(), "1".into());
         }
+        // QNN refuses a backend that is named twice.
+        options.retain(|key: &String, _| key != "backend_type" || given.get("backend_path").is_none());
         options.extend(given.provider.clone());
         options
     }
@@ -129,6 +133,10 @@ impl Adapter for Native {
         let allowed = onnx_arithmetic(basis, settings, options);
         let int8 = allowed.int8 || (self.int8)(options);
         Arithmetic { float: allowed.float.max((self.float)(options)), int8, ..allowed }
+    }
+
+    fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions> {
+        script::write(self, reproduction)
     }
 
     fn start(&'static self, launch: &Launch, _: &Path) -> Result<Started> {

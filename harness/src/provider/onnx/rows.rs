@@ -118,6 +118,7 @@ const QNN: Native = Native {
         }),
         registered_as: "QNNExecutionProvider",
     }),
+    options: &[("backend_type", "htp")],
     devices: Devices::Listed,
     float: |options| f16_if(options.get("backend_type") != Some("cpu")),
     ..CPU

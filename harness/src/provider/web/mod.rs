@@ -4,10 +4,10 @@
 mod browser;
 mod locate;
 mod page;
-
 mod protocol;
 mod rows;
 mod runtime;
+mod script;
 mod server;
 mod session;
 
@@ -22,6 +22,7 @@ use super::adapter::{Adapter, Launch, Started, llama_only, onnx_arithmetic};
 use super::install::Package;
 use crate::digest::Arithmetic;
 use crate::model::Basis;
+use crate::provider::stand_alone::{Instructions, Reproduction};
 use crate::terms::{Cache, Options, ProviderInfo, ProviderSpec, Settings};
 
 /// One execution provider of onnxruntime-web.
@@ -71,6 +72,10 @@ impl Adapter for Web {
     fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic {
         let allowed = onnx_arithmetic(basis, settings, options);
         Arithmetic { int8: allowed.int8 && self.has_int8, ..allowed }
+    }
+
+    fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions> {
+        script::write(self, reproduction)
     }
 
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {

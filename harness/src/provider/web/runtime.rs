@@ -92,7 +92,7 @@ impl Runtime for WebRuntime {
     }
 }
 
-fn options(s: &Settings, given: &terms::Options) -> Options {
+pub fn options(s: &Settings, given: &terms::Options) -> Options {
     let level = match s.optimization {
         Optimization::None => "disabled",
         Optimization::Basic => "basic",

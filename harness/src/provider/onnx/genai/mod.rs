@@ -3,6 +3,7 @@
 mod api;
 mod config;
 mod decoder;
+mod script;
 
 use std::ffi::CString;
 use std::path::Path;
@@ -19,6 +20,7 @@ use crate::model::{Basis, GENAI};
 use crate::provider::adapter::{Adapter, Launch, Refusal, Runtime, Started, llama_only};
 use crate::provider::decode::Decoder;
 use crate::provider::install::{Package, find_library, unpacked};
+use crate::provider::stand_alone::{Instructions, Reproduction};
 use crate::provider::{Job, Sequence};
 use crate::terms::*;
 
@@ -132,6 +134,10 @@ impl Adapter for GenAi {
 
     fn arithmetic(&self, basis: &Basis, settings: &Settings, options: &Options) -> Arithmetic {
         self.native.arithmetic(basis, settings, options)
+    }
+
+    fn write_stand_alone(&self, reproduction: &Reproduction) -> Result<Instructions> {
+        script::write(self, reproduction)
     }
 
     fn start(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {

@@ -1,0 +1,53 @@
+"""Runs node/model.onnx on one provider and compares its outputs with the stored ones.
+
+Usage: python repro.py [cpu]. The exit status is 1 if the fault shows.
+"""
+import importlib
+import json
+import os
+import sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+import onnxruntime as ort
+
+os.chdir(os.path.dirname(os.path.abspath(__file__)))
+with open("repro.json", encoding="utf-8") as file:
+    about = json.load(file)
+
+
+def load(tensor):
+    """A TensorProto's raw data is its last field."""
+    kind = tensor["type"]
+    dtype = bool if kind == "Bool" else f"{kind[0].lower()}{int(kind[1:]) // 8}"
+    with open(tensor["file"], "rb") as file:
+        data = file.read()
+    return np.frombuffer(data[len(data) - tensor["bytes"] :], dtype).reshape(tensor["shape"])
+
+
+provider, options = ("CPUExecutionProvider", {}) if sys.argv[1:] == ["cpu"] else (about["provider"], about["options"])
+settings = ort.SessionOptions()
+settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, about["optimization"])
+for key, value in about["session"].items():
+    settings.add_session_config_entry(key, value)
+if provider in ort.get_available_providers() or not about["plugin"]:
+    session = ort.InferenceSession("node/model.onnx", settings, providers=[(provider, options)], enable_fallback=False)
+else:
+    ort.register_execution_provider_library("plugin", importlib.import_module(about["plugin"]).get_library_path())
+    settings.add_provider_for_devices([device for device in ort.get_ep_devices() if device.ep_name == provider][:1], options)
+    session = ort.InferenceSession("node/model.onnx", settings, enable_fallback=False)
+if provider not in session.get_providers():
+    print(provider, "is not available")
+    sys.exit(2)
+
+print("onnxruntime", ort.__version__, provider)
+results = session.run([output["name"] for output in about["outputs"]], {tensor["name"]: load(tensor) for tensor in about["inputs"]})
+shows = False
+for output, observed in zip(about["outputs"], results):
+    expected, observed = (np.atleast_2d(values).astype(np.float64) for values in (load(output), observed))
+    errors = np.sqrt(np.mean((observed - expected) ** 2, -1)) / (np.sqrt(np.mean(expected**2)) or 1)
+    wrong = ~(errors <= about["limit"])
+    print(f"{output['name']}: {wrong.sum()} of {wrong.size} rows are wrong; worst error {errors.max():.1e}, limit {about['limit']:.0e}")
+    shows |= bool(wrong.any())
+print("FAULT" if shows else "OK")
+sys.exit(int(shows))

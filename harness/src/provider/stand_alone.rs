@@ -1,0 +1,56 @@
+//! What an adapter needs to write a program that shows a fault without epdiff. The programs are fixed
+//! text: whatever comes from a case or a model reaches them as data.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Job, Pass};
+use crate::files;
+use crate::model::TestData;
+use crate::model::onnx::Tensor;
+use crate::terms::ProviderInfo;
+
+/// The folder of test data in a bundle, and that of the whole model.
+pub const NODE: &str = "node";
+pub const MODEL: &str = "model";
+
+pub struct Reproduction<'a> {
+    pub provider: &'a ProviderInfo,
+    pub job: &'a Job,
+    /// The bundle's files, with [`MODEL`] and perhaps [`NODE`] written.
+    pub folder: &'a Path,
+    /// The error of a row that counts as the fault.
+    pub limit: f32,
+    /// Runs the job on the reference, with every value.
+    pub reference: &'a dyn Fn() -> Result<Vec<Pass>>,
+}
+
+pub struct Instructions {
+    pub tracker: &'static str,
+    /// To be typed in the bundle's folder.
+    pub commands: Vec<String>,
+    /// How to see a good result for comparison.
+    pub control: &'static str,
+}
+
+pub(super) const ONNX_RUNTIME: &str = "https://github.com/microsoft/onnxruntime/issues";
+
+impl Reproduction<'_> {
+    /// Writes repro.json: `about` with the limit and the tensors of [`NODE`].
+    pub(super) fn describe_node(&self, mut about: Value) -> Result<()> {
+        let data = TestData::open(&self.folder.join(NODE)).context("the CPU could not run it either")?;
+        let set = data.read_sets()?.swap_remove(0);
+        let list = |role: &str, tensors: &[(String, Tensor)]| -> Value {
+            let describe = |(index, (name, tensor)): (usize, &(String, Tensor))| {
+                let file = format!("{NODE}/{}/{role}_{index}.pb", set.name);
+                json!({"name": name, "file": file, "type": tensor.element, "shape": tensor.shape, "bytes": tensor.bytes.len()})
+            };
+            tensors.iter().enumerate().map(describe).collect()
+        };
+        (about["inputs"], about["outputs"]) = (list("input", &set.inputs), list("output", &set.outputs));
+        about["limit"] = self.limit.into();
+        files::write_json(&self.folder.join("repro.json"), &about)
+    }
+}
