@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use epdiff::provider::{Job, worker};
 use libtest_mimic::{Arguments, Trial};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Set to a project folder when this binary is to be the command.
@@ -40,6 +40,7 @@ fn main() -> ExitCode {
             "an_error_past_half_the_context_is_caught_at_its_first_length",
             an_error_past_half_the_context_is_caught_at_its_first_length,
         ),
+        ("a_crash_and_a_hang_are_explained_at_their_own_length", a_crash_and_a_hang_are_explained_at_their_own_length),
         ("a_leak_is_told_from_a_length_fault", a_leak_is_told_from_a_length_fault),
         #[cfg(target_os = "linux")]
         ("no_process_outlives_a_timeout", || no_process_outlives(None)),
@@ -145,6 +146,29 @@ fn an_error_past_half_the_context_is_caught_at_its_first_length() {
     );
     assert_eq!(trials.iter().map(outcome).collect::<Vec<_>>(), ["pass", "error"]);
     assert_eq!(trials[1]["rerun"]["repeats"], true);
+
+    let longest = "half-context::prompt_length=4094,prefill_chunk=none::cpu";
+    failing_run(project.path(), &[case, "--filter", longest]);
+    let explanation = explain(project.path(), longest);
+    assert_eq!(explanation["matters"][0], json!({"setting": "prompt_length", "fails": 2049, "passes": 2048}));
+    assert_eq!(explanation["settings"]["prompt_length"], 2049);
+}
+
+fn explain(project: &Path, trial: &str) -> Value {
+    let output = epdiff(project, &["explain", "--json", trial]).output().unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+}
+
+/// Both come and go with the length, and longer prompts fail in other ways.
+fn a_crash_and_a_hang_are_explained_at_their_own_length() {
+    let project = armed_project(&[ABORTS, HANGS], 1);
+    for (length, kind) in [(ABORTS, "crash"), (HANGS, "timeout")] {
+        let explanation = explain(project.path(), &format!("t::prompt_length={length}::cpu"));
+        assert_eq!(
+            (&explanation["settings"]["prompt_length"], &explanation["failure"]["kind"]),
+            (&json!(length), &json!(kind))
+        );
+    }
 }
 
 fn a_leak_is_told_from_a_length_fault() {

@@ -1,12 +1,18 @@
 //! The `epdiff` command as users run it, on the real runtimes. `scripts/test` installs those.
 
+mod bundles;
 mod cases;
 mod check;
+mod explaining;
 mod exports;
 mod genai;
 mod llama;
+mod manual;
+mod nightly;
 mod options;
+mod page;
 mod providers;
+mod reports;
 mod running;
 mod snapshots;
 mod support;

@@ -1,6 +1,6 @@
 //! Finding runtimes, and real faults in released ones.
 
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, with_software_driver};
 
 const CASE: &str = "model: {fixture: llama}\nlayers: 1\n";
 
@@ -112,9 +112,7 @@ fn any_plug_in_library_is_a_provider() {
     let spec = format!("theirs=plugin@{}", webgpu["libraries"][1]["path"].as_str().unwrap());
     let mut command = project.command(&["run", "--json", "-p", &spec]);
     if webgpu["device"]["kind"] == "software" {
-        let driver = epdiff::files::cache("runtimes").unwrap().join("linux-x86_64/mesa-lavapipe-26.2.3");
-        command.env("VK_DRIVER_FILES", driver.join("lavapipe.json")).env("LD_LIBRARY_PATH", driver.join("lib"));
-        command.env("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1");
+        with_software_driver(&mut command);
     }
     assert_eq!(Ran::of(&mut command).exits(0).json()["trials"][0]["placement"]["provider"]["MatMulNBits"], 8);
 }

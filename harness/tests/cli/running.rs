@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
-
-/// Releases up to 1.23 attend to one key too many.
-const OLD_CPU: &str = "old=cpu@1.23.2";
-const WINDOWED: &str = "model: {fixture: llama}\nlayers: 1\nsliding_window: 8\nmatrix:\n  prompt_length: [4, 12, 13]\n";
+use crate::support::{OLD_CPU, Project, WINDOWED};
 
 fn listed(project: &Project, narrowing: &str, provider: &str, exit: i32) -> Vec<String> {
     project.write(
@@ -21,7 +17,8 @@ fn listed(project: &Project, narrowing: &str, provider: &str, exit: i32) -> Vec<
 fn the_summary_has_a_grid_and_one_entry_for_a_cause() {
     let project = Project::recorded(WINDOWED);
     let summary = project.epdiff(&["run", "-p", "cpu", "-p", OLD_CPU, "-p", "openvino"]).exits(1).stdout;
-    let numbers = vec![(r"\d\.\de-?\d+", "[number]"), (r"on \w+ CPU", "on [machine]"), (r"(?m)^  \w+ text: .*\n", "")];
+    let numbers =
+        vec![(r"\d\.\de-?\d+", "[number]"), (r"on \w+ CPU", "on [machine]"), (r"(?m)^ +(\w+ text: .*|\^)\n", "")];
     insta::with_settings!({filters => numbers}, { insta::assert_snapshot!(summary) });
 }
 

@@ -13,6 +13,23 @@ pub fn checkout(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Releases up to 1.23 attend to one key too many.
+pub const OLD_CPU: &str = "old=cpu@1.23.2";
+pub const WINDOWED: &str =
+    "model: {fixture: llama}\nlayers: 1\nsliding_window: 8\nmatrix:\n  prompt_length: [4, 12, 13]\n";
+
+/// A package in epdiff's cache.
+pub fn runtime(package: &str) -> PathBuf {
+    epdiff::files::cache("runtimes").unwrap().join(epdiff::terms::Platform::host().to_string()).join(package)
+}
+
+/// Lets a program that is not epdiff use epdiff's software Vulkan driver.
+pub fn with_software_driver(command: &mut Command) -> &mut Command {
+    let driver = runtime("mesa-lavapipe-26.2.3");
+    command.env("VK_DRIVER_FILES", driver.join("lavapipe.json")).env("LD_LIBRARY_PATH", driver.join("lib"));
+    command.env("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+}
+
 impl Project {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -42,6 +59,10 @@ impl Project {
         std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         std::fs::write(self.path(path), content).unwrap();
         self
+    }
+
+    pub fn unzip(&self, zip: &str, folder: &str) {
+        zip::ZipArchive::new(std::fs::File::open(self.path(zip)).unwrap()).unwrap().extract(self.path(folder)).unwrap();
     }
 
     pub fn read(&self, path: &str) -> String {

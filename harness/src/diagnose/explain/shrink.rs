@@ -131,19 +131,17 @@ fn smallest_shapes(search: &mut Search, mut point: Point) -> Result<Point> {
     if point.has_own_weights() {
         return Ok(point);
     }
-    for width in WIDTHS {
+    let s = point.settings()?;
+    let context = (s.capacity() + 1).next_power_of_two().max(SHORTEST_CONTEXT);
+    let mut pending = vec![("vocab_size", SMALLEST_VOCABULARY), ("context", context)];
+    // Rows of less than a block would trade this fault for one in partial blocks.
+    let least = count(&point, "block_size").filter(|block| s.hidden_size % block == 0).unwrap_or(0);
+    for (step, width) in WIDTHS.into_iter().enumerate().filter(|(_, width)| *width >= least.min(WIDTHS[3])) {
         let s = point.settings()?;
-        let context = (s.capacity() + 1).next_power_of_two().max(SHORTEST_CONTEXT);
-        let sizes = [
-            ("vocab_size", SMALLEST_VOCABULARY),
-            ("context", context),
-            ("head_size", width),
-            ("ffn_size", width),
-            ("hidden_size", width),
-        ];
+        pending.extend(["head_size", "ffn_size", "hidden_size"].map(|name| (name, width.max(least))));
         let smaller =
-            sizes.into_iter().filter(|(name, size)| is_below(*size, name, &s)).map(|(name, size)| set(name, size));
-        let heads = width / WIDTHS[0];
+            pending.drain(..).filter(|(name, size)| is_below(*size, name, &s)).map(|(name, size)| set(name, size));
+        let heads = if least > 0 { (least / s.head_size.min(width)).max(1) } else { 1 << step };
         let fewer_heads = (heads < s.heads).then(|| [set("heads", heads), set("kv_heads", 1)].concat());
         point = search.keep_failing(point, &Vec::from_iter(fewer_heads.into_iter().chain(smaller)));
     }
