@@ -34,6 +34,8 @@ pub const REFUSALS: &[Refusal] = &[
     refusals::WEBGPU[1],
     Refusal { releases: "*", when: |s| s.prefill_chunk.is_some() || s.invariant == Invariant::Chunked,
         message: "Continuous decoding is not supported", reason: "GenAI takes a prompt only whole on this device" },
+    Refusal { releases: "<0.14", when: |s| s.logits == Logits::Last, message: "Got invalid dimensions for output: logits",
+        reason: "this release of GenAI takes no head that returns only the last row" },
     Refusal { releases: "<0.10", when: |s| !s.prepacking || s.matmul == MatMul::Qdq || s.optimization != Optimization::All,
         message: "Unknown value", reason: "this release of GenAI does not pass that session option on" },
 ];
