@@ -8,7 +8,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::resolve::Key;
 use super::{Case, Override};
 use crate::bundle::{Bundle, BundledModel, SNAPSHOT};
+use crate::model::gguf::GgufFile;
 use crate::model::{Model, onnx};
+use crate::terms::Settings;
+
+// What a few lines of a stranger's manifest may ask of the machine. One layer of a large model fits.
+const MOST_GENERATED_WEIGHTS: usize = 2_000_000_000;
+const MOST_TOKENS: usize = 1 << 17;
+const MOST_LOGITS: usize = 1 << 31;
+const LONGEST_TIMEOUT: f64 = 3600.0;
 
 /// Whether a stranger's options may name a file or a library.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,15 +48,32 @@ impl Case {
         let path = bundle.folder.join(bundle.manifest.model.path());
         let model = match bundle.manifest.model {
             BundledModel::Fixture(family) => Model::fixture(family),
-            BundledModel::Gguf => Model::open(&path)?,
+            BundledModel::Gguf => GgufFile::open(&path).and_then(|_| Model::open(&path))?,
             BundledModel::Onnx => check_graph(&path).and_then(|()| Model::open(&path))?,
             BundledModel::TestData => {
                 check_graph(&path.join("model.onnx")).and_then(|()| Model::of_test_data(&path))?
             }
         };
         let case = Self::of_model(name, Arc::new(model), "", &given)?;
-        Ok((Self { snapshot: bundle.folder.join(SNAPSHOT), ..case }, dropped))
+        check_work(&case.model, &case.variants[0].settings)?;
+        let snapshot = bundle.folder.join(SNAPSHOT);
+        let unreferenced = !snapshot.exists() && case.model.test_data().is_none();
+        ensure!(
+            !unreferenced || bundle.manifest.failure.needs_no_reference(),
+            "the bundle has no reference to show its failure by"
+        );
+        Ok((Self { snapshot, unreferenced, ..case }, dropped))
     }
+}
+
+fn check_work(model: &Model, s: &Settings) -> Result<()> {
+    let tokens = s.capacity() * s.sequences;
+    let fits = (model.family().is_none() || model.weight_count(s) <= MOST_GENERATED_WEIGHTS)
+        && tokens <= MOST_TOKENS
+        && tokens.saturating_mul(s.vocab_size) <= MOST_LOGITS
+        && s.timeout.is_none_or(|seconds| seconds <= LONGEST_TIMEOUT);
+    ensure!(fits, "the bundle asks for more work than a bundle may; if you trust it, unzip it and run its case");
+    Ok(())
 }
 
 /// Refuses what could hold native code, or weights whose paths epdiff does not see.

@@ -83,10 +83,15 @@ impl Loader<'_> {
         let case = if path.is_dir() {
             Case { path: path.clone(), ..Case::of_model(&name, Arc::new(Model::of_test_data(&path)?), "", overrides)? }
         } else if Bundle::is_at(&path) {
-            Case {
-                path: path.clone(),
-                ..Case::of_bundle(&name, &Bundle::open(&path)?, overrides, FileOptions::Dropped)?.0
-            }
+            let opened = Case::of_bundle(&name, &Bundle::open(&path)?, overrides, FileOptions::Dropped);
+            let (case, dropped) = opened.with_context(|| path.display().to_string())?;
+            // Without them it could pass for ever.
+            let (file, dropped) = (path.display(), dropped.join(", "));
+            ensure!(
+                dropped.is_empty(),
+                "{file} needs {dropped}, which may name a file; if you trust it, unzip it and use its case"
+            );
+            Case { path: path.clone(), ..case }
         } else {
             let document = Document::read(&path)?;
             CaseFile::read(&document, None, self.provider_names, request.network)?

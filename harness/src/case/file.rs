@@ -71,6 +71,7 @@ impl CaseFile {
             variants,
             known,
             snapshot,
+            unreferenced: false,
             built_in: false,
         })
     }

@@ -115,6 +115,14 @@ impl KnownFailure {
         Ok(known)
     }
 
+    /// Whether every provider that it names in full is one of these.
+    pub fn names_only(&self, providers: &[ProviderInfo]) -> bool {
+        self.providers
+            .0
+            .iter()
+            .all(|name| name.ends_with('*') || providers.iter().any(|provider| provider.name == *name))
+    }
+
     /// Whether the entry speaks of this trial, whatever became of it.
     pub fn applies(&self, case: &str, provider: &ProviderInfo, settings: &Settings) -> bool {
         let on_device = |wanted: &String| match DeviceKind::from_str(wanted) {

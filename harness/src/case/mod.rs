@@ -39,6 +39,8 @@ pub struct Case {
     pub variants: Vec<Variant>,
     pub known: Vec<Arc<KnownFailure>>,
     pub snapshot: PathBuf,
+    /// A bundle of an error, a crash or a hang may have no snapshot. It then never passes, but is skipped.
+    pub unreferenced: bool,
     /// Embedded in the binary, so that users cannot edit it.
     pub built_in: bool,
 }

@@ -112,6 +112,9 @@ impl Bisect {
         if !found.skipped.is_empty() {
             answer += &format!("; between them, {} could not tell", found.skipped.join(", "));
         }
+        if found.only_cached {
+            answer += "; offline, only releases in the cache were tried";
+        }
         print(&format!("{}\n", printable(&answer)));
         Ok(Exit::AsExpected)
     }

@@ -47,6 +47,7 @@ impl Merge {
             let (label, judged) = (&info.label, merged.tally(|trial| trial.ran_on(info)).judged());
             ensure!(judged > 0 || !info.named, "{label} was named on {}, but compared nothing", info.machine);
         }
+        ensure!(merged.tally(|_| true).judged() > 0, "nothing was compared");
         let failed = merged.changes.as_ref().map_or_else(|| merged.is_red(), Changes::are_bad);
         Ok(if failed { Exit::Failed } else { Exit::AsExpected })
     }
@@ -74,7 +75,9 @@ impl Known {
             );
             ensure!(place.exists(), "there are no known failures at {}", place.display());
             let stale = known::stale_reasons(&report);
-            let removed = KnownFailure::prune(place, &provider_names(), |entry| stale.contains(&*entry.reason))?;
+            let removed = KnownFailure::prune(place, &provider_names(), |entry| {
+                stale.contains(&*entry.reason) && entry.names_only(&report.roster.providers)
+            })?;
             removed.iter().for_each(|reason| print(&format!("removed: {}\n", printable(reason))));
             let fixed = report.trials.iter().filter(|trial| trial.verdict.status == Status::Fixed);
             let left =

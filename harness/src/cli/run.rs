@@ -1,13 +1,15 @@
 //! `epdiff run`
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::flags::{CaseFlags, CommonFlags, ProviderFlags, ReportFlags};
 use super::{Exit, print, print_json};
-use crate::report;
 use crate::run::{Executor, Providers, References, Selection, Shard, plan};
-use crate::terms::{Roster, Source, SourceKind, Tier};
+use crate::terms::{Source, SourceKind, Tier};
+use crate::{files, provider, report};
 
 #[derive(Args)]
 pub struct Run {
@@ -35,9 +37,12 @@ impl Run {
         let (named, network) = (self.providers.named()?, self.common.network());
         let jobs = if self.repeat > 0 { 1 } else { self.cases.jobs() };
         let catalog = self.cases.load(network)?;
-        let providers = Providers::start(&named, network)?;
+        named.iter().try_for_each(|spec| provider::row(&spec.name).map(drop))?;
+        let mut live = self.report.live(self.shard);
+        let providers = Providers::start(&named, network).or_else(|error| live.abandon(error))?;
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;
+        let mut roster = providers.roster(trials.len());
 
         if self.shard.is_some() {
             let whole = plan(&catalog.cases, &providers.ready, &Selection { shard: None, ..selection })?;
@@ -45,6 +50,8 @@ impl Run {
                 let runs = whole.iter().any(|trial| trial.skip.is_none() && trial.provider.info.label == spec.label);
                 ensure!(runs, "{} was named, but would compare nothing in any shard", spec.label);
             }
+            let names = BTreeSet::from_iter(whole.iter().map(|trial| &trial.name));
+            roster.selection = Some(files::sha256(&serde_json::to_vec(&names)?)[..16].into());
         }
 
         let mut executor =
@@ -54,9 +61,8 @@ impl Run {
             let kind = if case.built_in { SourceKind::BuiltIn } else { SourceKind::Case };
             (case.name.clone(), Source::new(kind, &case.path, &self.cases.overrides()))
         });
-        let (roster, mut live) =
-            (Roster { cases: sources.collect(), ..providers.roster(trials.len()) }, self.report.live(self.shard));
-        executor.run_all(&trials, roster, jobs, |event| live.take(event))?;
+        roster.cases = sources.collect();
+        executor.run_all(&trials, roster, jobs, |event| live.take(event)).or_else(|error| live.abandon(error))?;
         let report = live.finish()?;
         if self.common.json {
             print_json(&report)?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::lab::Rigour;
 use super::{Lab, Subject};
 use crate::provider::{self, Provider};
-use crate::terms::{Failure, Origin, ProviderSpec, Status, is_release, release_number};
+use crate::terms::{Failure, FailureKind, Network, Origin, ProviderSpec, Status, is_release, release_number};
 
 #[derive(Serialize)]
 pub struct Bisection {
@@ -20,6 +20,8 @@ pub struct Bisection {
     pub failure: Failure,
     /// Those between the two, none of which could run the trial.
     pub skipped: Vec<String>,
+    /// Offline, releases that are not in the cache may lie between them too.
+    pub only_cached: bool,
 }
 
 pub enum Span {
@@ -42,14 +44,16 @@ fn name(origin: &Origin) -> String {
 /// From the earlier of the two to the later.
 fn releases_between(subject: &Subject, lab: &Lab, ends: [&str; 2]) -> Result<Vec<Origin>> {
     let number = |release: &str| {
-        release_number(release).filter(|_| is_release(release)).with_context(|| format!("`{release}` is not a version"))
+        let is_final = release.split('.').all(|part| part.parse::<u32>().is_ok());
+        let number = release_number(release).filter(|_| is_release(release));
+        number.map(|number| (number, is_final)).with_context(|| format!("`{release}` is not a version"))
     };
     let mut ends = [(number(ends[0])?, ends[0].to_owned()), (number(ends[1])?, ends[1].to_owned())];
     ends.sort();
     let spec = ProviderSpec { origin: Origin::Release(ends[1].1.clone()), ..subject.provider.clone() };
     let listed = provider::releases(&spec, lab.network)?
         .into_iter()
-        .filter_map(|release| Some((release_number(&release)?, release)));
+        .filter_map(|release| Some((number(&release).ok()?, release)));
     let between: std::collections::BTreeSet<_> =
         listed.filter(|(number, _)| ends[0].0 < *number && *number < ends[1].0).collect();
     let [first, last] = ends;
@@ -89,6 +93,15 @@ pub fn bisect(subject: &Subject, lab: &mut Lab, span: &Span, tell: &dyn Fn(&str,
             bail!("it {verb} on both {} and {}, so there is no change to find", name(&origins[0]), name(&origins[last]))
         }
     };
+    let reported = subject.failure.as_ref().filter(|reported| reported.kind != FailureKind::Unstable);
+    if let Some(reported) = reported.filter(|reported| reported.gist().0 != failure.gist().0) {
+        bail!(
+            "{} fails with {}, and the report's trial with {}; name one that fails alike",
+            name(&origins[bad]),
+            failure.kind,
+            reported.kind
+        );
+    }
     if let Span::Releases { good: named, .. } = span {
         ensure!(
             *named == name(&origins[good]),
@@ -109,5 +122,13 @@ pub fn bisect(subject: &Subject, lab: &mut Lab, span: &Span, tell: &dyn Fn(&str,
         }
     }
     let skipped = between(good, bad).map(|index| name(&origins[index])).collect();
-    Ok(Bisection { good: name(&origins[good]), bad: name(&origins[bad]), regression: good < bad, failure, skipped })
+    let only_cached = lab.network == Network::Offline && matches!(span, Span::Releases { .. });
+    Ok(Bisection {
+        good: name(&origins[good]),
+        bad: name(&origins[bad]),
+        regression: good < bad,
+        failure,
+        skipped,
+        only_cached,
+    })
 }

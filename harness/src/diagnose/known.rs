@@ -54,6 +54,9 @@ fn entry(case: &Case, provider: &ProviderInfo, trials: &[&TrialResult]) -> Resul
     let is_invariant = case.variants.iter().any(|variant| variant.settings.invariant != Invariant::None);
     let names: IndexSet<&str> = swept.chain(is_invariant.then_some("invariant")).collect();
     let settings: Vec<&Setting> = names.iter().filter_map(|name| Setting::named(name).ok()).collect();
+    if settings.len() < names.len() {
+        text += "  # An entry cannot name an option, so this covers every value of those that the case sweeps.\n";
+    }
     let failed: HashSet<&str> = trials.iter().map(|trial| trial.variant()).collect();
     text += if settings.is_empty() { "" } else { "  settings:\n" };
     for variant in case.variants.iter().filter(|variant| !settings.is_empty() && failed.contains(&*variant.label)) {

@@ -77,7 +77,8 @@ impl Point {
         self.model.family().is_none()
     }
 
+    /// The inputs of a folder of test data count as one.
     pub fn has_own_prompt(&self) -> bool {
-        self.entries.contains_key("tokens")
+        self.entries.contains_key("tokens") || self.model.test_data().is_some()
     }
 }

@@ -36,12 +36,12 @@ pub fn replay(bundle: &Bundle, named: Option<ProviderSpec>, files: FileOptions, 
         Some(spec) => Provider::start(&spec, network).with_context(|| format!("{} cannot run", spec.label))?,
         None => start_like(there, network).context("the bundle's own provider cannot run; name another with -p")?,
     });
-    let has_reference = case.snapshot.exists() || case.model.test_data().is_some();
+    let unreferenced = case.unreferenced;
     let (trial, executor) =
         (Trial::new(&Arc::new(case), 0, &provider, Tier::Full), Executor::new(References::new(&[], None, network), 1));
-    let trial = if has_reference { executor.run(&trial)? } else { executor.run_without_reference(&trial)? };
+    let trial = executor.run(&trial)?;
     let verdict = &trial.verdict;
-    let was_tried = verdict.status != Status::Skipped || !has_reference && trial.timing.is_some();
+    let was_tried = verdict.status != Status::Skipped || unreferenced && trial.timing.is_some();
     ensure!(was_tried, "{} compared nothing: {}", trial.provider, verdict.reason.as_deref().unwrap_or_default());
 
     let (there, here) = (there.facts(), Machine::running(&provider.info).facts());

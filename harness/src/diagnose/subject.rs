@@ -18,6 +18,8 @@ pub struct Subject {
     pub provider: ProviderSpec,
     pub(super) case: Arc<Case>,
     pub(super) point: Point,
+    /// How it failed, if a report says.
+    pub(super) failure: Option<Failure>,
 }
 
 impl Subject {
@@ -43,7 +45,13 @@ impl Subject {
         let variant = case.variants.iter().find(|variant| is_checked || variant.label == label);
         let variant = variant.ok_or_else(|| anyhow!(unknown("variant", label, labels())))?;
         let point = Point::of_variant(&case, variant, &provider.name);
-        Ok(Self { name: name.into(), provider, point, case })
+        Ok(Self {
+            name: name.into(),
+            provider,
+            point,
+            case,
+            failure: reported.and_then(|trial| trial.verdict.failure.clone()),
+        })
     }
 }
 

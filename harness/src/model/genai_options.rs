@@ -61,9 +61,10 @@ impl GenAiOptions {
         };
         for (provider, options) in providers(config).chain([(SESSION.into(), session)]) {
             own.captures_graph |= provider == "dml" && options["enable_graph_capture"] != "0";
-            for (key, value) in members(options) {
+            // Only what GenAI itself would pass on, or a check would pass a model that fails as it is shipped.
+            for (key, value) in members(options).filter(|_| provider != "dml") {
                 let Ok(key) = OptionKey::new(&provider, key) else { continue };
-                let Ok(value) = key.spell(&spell(value)) else { continue };
+                let Some(Ok(value)) = value.as_str().map(|value| key.spell(value)) else { continue };
                 if key.captures(&value) {
                     own.captures_graph = true;
                 } else if !key.may_name_a_file() && !key.captures("true") && key.key != "device_id" {
@@ -134,7 +135,7 @@ fn lint_option(provider: &str, key: &str, value: &Value, model: &str) -> Option<
     let option = OptionKey::new(provider, key).ok();
     let instead = option.as_ref().map(|option| instead(option, value, model)).unwrap_or_default();
     let is_dropped = provider == "dml" && !READ_FOR_DML.contains(&key);
-    let dropped = format!("since for DirectML it reads only {}", READ_FOR_DML.join(", "));
+    let dropped = format!("since for DirectML it reads at most {}", READ_FOR_DML.join(", "));
     let kind = if value.is_boolean() { "the boolean" } else { "the value" };
     let problem = match (value.as_str(), &option) {
         (None, _) if is_dropped => format!("GenAI rejects {kind} {value}, and ignores the string, {dropped}{instead}"),

@@ -32,18 +32,18 @@ impl Trace {
         &self.model.graph.node
     }
 
-    /// One node of each operator, attributes and input shapes. Constants and branches cannot run alone.
-    pub fn distinct_nodes(&self) -> Vec<&Node> {
+    /// Each node that can run alone, and whether an earlier one has the same operator, attributes and input shapes.
+    pub fn separable_nodes(&self) -> Vec<(&Node, bool)> {
         let shape = |name: &String| Some(&self.values.weight(name).or(self.model.graph.weight(name))?.dims);
         let mut seen = HashSet::new();
-        let is_new = |node: &&Node| {
+        let mut is_new = |node: &Node| {
             let attributes: Vec<Vec<u8>> = node.attribute.iter().map(Message::encode_to_vec).collect();
             seen.insert((node.op_type.clone(), attributes, node.input.iter().map(shape).collect::<Vec<_>>()))
         };
         self.nodes()
             .iter()
             .filter(|node| !node.input.is_empty() && node.subgraphs().next().is_none())
-            .filter(is_new)
+            .map(|node| (node, !is_new(node)))
             .collect()
     }
 

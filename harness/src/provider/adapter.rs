@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
@@ -36,10 +37,15 @@ pub struct Refusal {
 impl Row {
     /// The refusals that a trial may meet.
     pub fn refusals_for(&self, info: &ProviderInfo, settings: &Settings) -> Vec<&'static Refusal> {
-        let covers = |refusal: &&Refusal| {
-            (refusal.when)(settings) && refusal.releases.parse().is_ok_and(|releases| info.is_in(&releases))
+        // A build of no known release may give any of them; its words must still match.
+        let covering = |refusals: &'static [Refusal], version: &str| {
+            let is_in = |releases: VersionReq| release_number(version).is_none_or(|version| releases.matches(&version));
+            Vec::from_iter(
+                refusals.iter().filter(|refusal| (refusal.when)(settings) && refusal.releases.parse().is_ok_and(is_in)),
+            )
         };
-        self.refusals.iter().chain(self.adapter.common_refusals()).filter(covers).collect()
+        let runtime = info.libraries.first().map_or(&info.version, |library| &library.version);
+        [covering(self.refusals, &info.version), covering(self.adapter.common_refusals(), runtime)].concat()
     }
 
     /// Why the provider has no equivalent of this variant, if it has none.
@@ -74,7 +80,7 @@ pub(super) trait Adapter: Sync {
 
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String>;
 
-    /// Refusals that every provider of this runtime has.
+    /// Refusals that every provider of this runtime has, by the runtime's own release.
     fn common_refusals(&self) -> &'static [Refusal] {
         &[]
     }
@@ -130,11 +136,20 @@ pub(super) struct Launch {
     /// What the adapter loads, in an order of its own.
     pub files: Vec<PathBuf>,
     pub environment: Vec<(String, String)>,
+    /// Whether to prove the device with a first session, whose options a provider may then keep.
+    pub probes: bool,
 }
 
 impl Launch {
     pub fn new(spec: &ProviderSpec, files: Vec<PathBuf>) -> Self {
-        Self { name: spec.name.clone(), device: spec.device, release: None, files, environment: Vec::new() }
+        Self {
+            name: spec.name.clone(),
+            device: spec.device,
+            release: None,
+            files,
+            environment: Vec::new(),
+            probes: true,
+        }
     }
 
     /// Has the worker look in `folders` for libraries that others depend on.

@@ -105,10 +105,14 @@ impl Provider {
         Ok(provider)
     }
 
-    /// Names a GPU among others of its make, for the lock that gives it one trial at a time.
+    /// The lock that gives a GPU one trial at a time. Providers spell a card's name differently, so only one of several is named.
     pub fn gpu(&self) -> Option<String> {
-        let device = &self.info.device;
-        (device.kind == DeviceKind::Hardware).then(|| format!("{} {}", device.name, self.launch.device.unwrap_or(0)))
+        let which = if self.devices > 1 {
+            format!("{} {}", self.info.device.name, self.launch.device.unwrap_or(0))
+        } else {
+            String::new()
+        };
+        (self.info.device.kind == DeviceKind::Hardware).then(|| format!("GPU {which}"))
     }
 
     /// The provider's other devices, each a provider of its own.
@@ -118,11 +122,17 @@ impl Provider {
 
     /// A worker that has run nothing yet.
     pub fn worker(&self) -> Result<Worker> {
-        if let Some(worker) = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        self.worker_for(&Options::default())
+    }
+
+    /// WebGPU keeps some options of a process's first session, so a worker for options has had none.
+    pub fn worker_for(&self, options: &Options) -> Result<Worker> {
+        let is_plain = options.provider.is_empty();
+        if let Some(worker) = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take_if(|_| is_plain) {
             return Ok(worker);
         }
-        let (worker, info) =
-            Worker::start(&self.launch).with_context(|| format!("{} no longer starts", self.info.label))?;
+        let (worker, info) = Worker::start(&Launch { probes: is_plain, ..self.launch.clone() })
+            .with_context(|| format!("{} no longer starts", self.info.label))?;
         if (&info.version, &info.device) != (&self.info.version, &self.info.device) {
             std::fs::remove_dir_all(files::cache("probes")?)?;
             bail!(

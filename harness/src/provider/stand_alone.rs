@@ -21,7 +21,7 @@ pub struct Reproduction<'a> {
     pub job: &'a Job,
     /// The bundle's files, with [`MODEL`] and perhaps [`NODE`] written.
     pub folder: &'a Path,
-    /// The error of a row that counts as the fault.
+    /// What counts as the fault: the tolerance of a value of [`NODE`], or else the error of a row.
     pub limit: f32,
     /// Runs the job on the reference, with every value.
     pub reference: &'a dyn Fn() -> Result<Vec<Pass>>,

@@ -54,7 +54,12 @@ fn successor<'a>(old: &ProviderInfo, earlier: &Report, now: &'a Report) -> Optio
 }
 
 fn key<'a>(trial: &'a TrialResult, provider: &'a str) -> (&'a str, BTreeMap<&'a String, String>, &'a str, &'a str) {
-    (&trial.case, trial.settings.iter().map(|(name, value)| (name, spell(value))).collect(), provider, &trial.machine)
+    (
+        &trial.case,
+        trial.settings.iter().chain(&trial.fixed).map(|(name, value)| (name, spell(value))).collect(),
+        provider,
+        &trial.machine,
+    )
 }
 
 fn load(trial: &TrialResult) -> f32 {

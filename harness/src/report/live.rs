@@ -52,6 +52,13 @@ impl Live {
         if is_urgent || Instant::now() >= self.next_save { self.save() } else { Ok(()) }
     }
 
+    /// Leaves a partial report that says why, so that the last run's cannot be taken for this one's.
+    pub fn abandon<T>(&mut self, error: anyhow::Error) -> Result<T> {
+        self.report.gaps.push(format!("the run on {} broke off: {error:#}", self.machine));
+        let _ = super::write(&self.report, &self.folder);
+        Err(error)
+    }
+
     pub fn finish(mut self) -> Result<Report> {
         self.report.complete = true;
         super::write(&self.report, &self.folder)?;

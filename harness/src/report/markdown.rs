@@ -11,9 +11,11 @@ const LONGEST_LINE: usize = 1000;
 
 /// One line that renders as it is written: no markup, link or mention.
 pub fn escape(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in printable(text).chars() {
-        if "\\`*_[]<>|&#~$!@".contains(c) {
+    let (text, mut escaped) = (printable(text), String::new());
+    for (at, c) in text.char_indices() {
+        let is_inside_a_word =
+            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
+        if "\\`*[]<>|&#~$!@".contains(c) || c == '_' && !is_inside_a_word() {
             escaped.push('\\');
         }
         escaped.push(c);

@@ -10,17 +10,17 @@ use super::{Report, sections};
 /// `places` are reports, or folders with reports below them. Below those, an earlier merge in `output` is passed over.
 pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
     let mut merged = Report::default();
-    // The shards of one run have the same machine label and the same providers.
+    // The shards of one run have the same machine label, providers and selection of trials.
     let mut runs = BTreeMap::<_, BTreeSet<usize>>::new();
     let (mut ran_in, mut systems) = (HashMap::new(), BTreeSet::new());
     for place in find(places, output)? {
         let part = Report::read(&place)?;
         merged.gaps.extend(sections::gaps(&part).iter().map(|gap| format!("{}: {gap}", place.display())));
-        if let Some(shard) = part.shard {
+        if let Some(shard) = part.shard.filter(|_| !part.roster.providers.is_empty()) {
             let providers = BTreeSet::from_iter(
                 part.roster.providers.iter().map(|info| (info.machine.clone(), info.label.clone())),
             );
-            runs.entry((providers, shard.count)).or_default().insert(shard.index);
+            runs.entry((providers, shard.count, part.roster.selection.clone())).or_default().insert(shard.index);
         }
         for trial in &part.trials {
             if let Some(other) = ran_in.insert((trial.name.clone(), trial.machine.clone()), place.clone()) {
@@ -54,7 +54,7 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
         systems.insert(part.system);
         merged.trials.extend(part.trials);
     }
-    for ((providers, count), present) in runs {
+    for ((providers, count, _), present) in runs {
         let run = Vec::from_iter(providers.iter().map(|(machine, label)| format!("{label} on {machine}"))).join(", ");
         let absent = (1..=count).filter(|index| !present.contains(index)).take(100);
         merged.gaps.extend(absent.map(|index| format!("shard {index}/{count} of {run} is missing")));

@@ -145,7 +145,9 @@ pub fn describe_failure(trial: &TrialResult) -> String {
         lines.push(format!("{:>1$}", "^", "observed text: ^".len() + console::measure_text_width(&printable(&same))));
     }
     let is_wrong_numbers = verdict.failure.as_ref().is_some_and(|failure| failure.gist().0 == FailureKind::Mismatch);
-    lines.extend(verdict.rerun.filter(|_| !is_wrong_numbers).map(describe_rerun));
+    let is_an_option =
+        verdict.options.iter().any(|option| matches!(option.status, OptionStatus::Refused | OptionStatus::Ignored));
+    lines.extend(verdict.rerun.filter(|_| !is_wrong_numbers && !is_an_option).map(describe_rerun));
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
@@ -165,7 +167,7 @@ fn describe_rerun(Rerun { repeats, earlier_jobs, memory_growth }: Rerun) -> Stri
 
 /// Why the report is not the whole story.
 pub fn gaps(report: &Report) -> Vec<String> {
-    let own = (!report.complete && report.gaps.is_empty())
+    let own = ((!report.complete || report.trials.len() != report.roster.planned) && report.gaps.is_empty())
         .then(|| format!("the run ended after {} of {} trials", report.trials.len(), report.roster.planned));
     report.gaps.iter().chain(&own).map(|gap| printable(gap)).collect()
 }

@@ -42,6 +42,9 @@ impl Executor {
 
     /// An error is one of set-up, and ends the run.
     pub fn run(&self, trial: &Trial) -> Result<TrialResult> {
+        if trial.case.unreferenced {
+            return self.run_without_reference(trial);
+        }
         trial.result(|| self.run_twice_if_failing(trial))
     }
 
@@ -102,7 +105,7 @@ impl Executor {
             }
             if first.verdict.status == Status::Fail {
                 worker.stop();
-                *worker = trial.provider.worker()?;
+                *worker = trial.provider.worker_for(&job.options)?;
                 let second = attempt(trial, job, &expected, worker)?.verdict;
                 let repeats = second.kind() == first.verdict.kind();
                 first.verdict.rerun = Some(Rerun { repeats, earlier_jobs, memory_growth });

@@ -36,7 +36,7 @@ pub fn run_twin(
         Invariant::Rerun | Invariant::Fresh => vec![job.clone()],
         Invariant::Alone => job.sequences.iter().map(|sequence| alone(job, sequence)).collect(),
     };
-    let mut fresh = (s.invariant == Invariant::Fresh).then(|| trial.provider.worker()).transpose()?;
+    let mut fresh = (s.invariant == Invariant::Fresh).then(|| trial.provider.worker_for(&job.options)).transpose()?;
     let mut passes: Vec<(Pass, &Settings)> = Vec::new();
     for twin in &twins {
         match fresh.as_mut().unwrap_or(worker).run(twin, trial.timeout())? {

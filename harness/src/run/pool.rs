@@ -27,11 +27,12 @@ impl Pool {
     pub fn take(&self, provider: &Provider, job: &Job) -> Result<Worker> {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let own = (0..idle.len()).filter(|index| idle[*index].label == provider.info.label);
+        let own = own.filter(|index| idle[*index].last_job.options.provider == job.options.provider);
         let best = own
             .max_by_key(|index| idle[*index].last_job.shares_session_with(job))
             .map(|index| idle.remove(index).worker);
         drop(idle);
-        best.map_or_else(|| provider.worker(), Ok)
+        best.map_or_else(|| provider.worker_for(&job.options), Ok)
     }
 
     pub fn put(&self, provider: &Provider, last_job: Job, worker: Worker) {

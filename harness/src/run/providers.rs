@@ -29,7 +29,7 @@ impl Providers {
             planned,
             providers: self.ready.iter().map(|provider| provider.info.clone()).collect(),
             unavailable: self.unavailable.clone(),
-            cases: Default::default(),
+            ..Roster::default()
         }
     }
 

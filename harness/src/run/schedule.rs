@@ -17,7 +17,7 @@ impl Executor {
         jobs: usize,
         mut emit: impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        for trial in trials.iter().filter(|trial| trial.skip.is_none()) {
+        for trial in trials.iter().filter(|trial| trial.skip.is_none() && !trial.case.unreferenced) {
             self.references.expected(trial)?;
         }
 

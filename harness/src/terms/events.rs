@@ -17,6 +17,9 @@ pub enum Event {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub planned: usize,
+    /// For a shard, a hash of the names of every shard's trials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     pub providers: Vec<ProviderInfo>,
     /// Installed providers that were not named and could not start.
     pub unavailable: Vec<Unavailable>,

@@ -79,8 +79,16 @@ impl Failure {
         match self.kind {
             FailureKind::Mismatch | FailureKind::Text => (FailureKind::Mismatch, String::new()),
             FailureKind::NotFinite | FailureKind::Timeout => (self.kind, String::new()),
-            kind => (kind, self.message.replace(|c: char| c.is_ascii_digit(), "")),
+            kind => {
+                let step = self.message.split_once(": ").filter(|(step, _)| step.starts_with("feeding positions"));
+                (kind, step.map_or(&*self.message, |(_, words)| words).replace(|c: char| c.is_ascii_digit(), ""))
+            }
         }
+    }
+
+    /// Whether it shows without comparing a row.
+    pub fn needs_no_reference(&self) -> bool {
+        matches!(self.kind, FailureKind::Error | FailureKind::Crash | FailureKind::Timeout)
     }
 
     /// Whether the two probably have one cause.

@@ -94,6 +94,7 @@ impl FromStr for ProviderSpec {
 pub fn is_release(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+        && ![".tgz", ".tar", ".whl", ".nupkg"].iter().any(|archive| text.contains(archive))
 }
 
 /// The leading numbers of a version, for ordering: `1.24.0.dev3` is 1.24.0, and `5649` is 5649.0.0.

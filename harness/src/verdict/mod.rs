@@ -6,3 +6,4 @@ mod tensors;
 
 pub use judge::{Standard, judge};
 pub use known::apply_known;
+pub use tensors::tolerance;

@@ -12,7 +12,7 @@ use crate::terms::{Failure, FailureKind};
 const MASKED: f64 = 1e4;
 
 /// How far a value may be off, as a share of itself or of its tensor's median size.
-fn tolerance(element: Element, arithmetic: Arithmetic) -> f64 {
+pub fn tolerance(element: Element, arithmetic: Arithmetic) -> f64 {
     match (element, arithmetic.float) {
         (Element::Bf16, _) | (_, Float::Bf16) => 1e-1,
         _ if arithmetic.int8 => 1e-1,

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use epdiff::bundle::{Bundle, BundledModel};
+use epdiff::model::onnx::{self, Entry, TensorProto};
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 
@@ -101,6 +103,7 @@ fn a_bad_bundle_is_refused_with_its_cause() {
         set("/files/ISSUE.md/size", json!(1)),
         set("/files/ISSUE.md/size", json!(1u64 << 40)),
         set("/settings/prompt_file", json!("story.txt")),
+        set("/settings/timeout", json!("100000")),
         set("/machine/version", json!("./theirs.so")),
         set("/machine/provider", json!("cpu@./theirs.so")),
         replay_edited(&[], |_, zip| zip.start_file("../outside", SimpleFileOptions::DEFAULT).unwrap()),
@@ -113,23 +116,37 @@ fn a_bad_bundle_is_refused_with_its_cause() {
     });
 }
 
+/// Replays a bundle of the kept one's failure that has only the files which `fill` writes.
+fn complaint_of(model: BundledModel, fill: impl FnOnce(&Project)) -> String {
+    let project = Project::new();
+    fill(project.write("files/ISSUE.md", ""));
+    let mut manifest = Bundle::open(checkout(KEPT).as_ref()).unwrap().manifest;
+    (manifest.model, manifest.files) = (model, Default::default());
+    epdiff::bundle::write(manifest, &project.path("files"), &project.path("bug.zip")).unwrap();
+    project.epdiff(&["replay", "bug.zip"]).exits(2).stderr
+}
+
 #[test]
 fn a_bundles_model_may_not_reach_outside_it() {
-    use epdiff::model::onnx::{self, Entry, TensorProto};
-    let mut model = onnx::smallest_model();
-    let location = Entry { key: "location".into(), value: "../../elsewhere".into() };
-    model.graph.initializer.push(TensorProto {
-        name: "w".into(),
-        external_data: vec![location],
-        data_location: 1,
-        ..TensorProto::default()
+    let with_weights_at = |locations: &[&str]| {
+        let external_data =
+            locations.iter().map(|file| Entry { key: "location".into(), value: (*file).into() }).collect();
+        let mut model = onnx::smallest_model();
+        model.graph.initializer.push(TensorProto { name: "w".into(), external_data, ..TensorProto::default() });
+        complaint_of(BundledModel::Onnx, |project| onnx::write(model, &project.path("files/model/model.onnx")).unwrap())
+    };
+    assert!(with_weights_at(&["../../elsewhere"]).contains("outside the model's folder"));
+    assert!(with_weights_at(&["model.onnx", "../../elsewhere"]).contains("says twice"));
+    let config = r#"{"model": {"context_length": 8, "decoder": {"filename": "../../elsewhere"}}}"#;
+    let as_a_folder = complaint_of(BundledModel::Gguf, |project| {
+        _ = project.write("files/model/model.gguf/genai_config.json", config)
     });
-    let project = Project::new();
-    onnx::write(model, &project.path("files/model/model.onnx")).unwrap();
-    let mut manifest = epdiff::bundle::Bundle::open(checkout(KEPT).as_ref()).unwrap().manifest;
-    (manifest.model, manifest.files) = (epdiff::bundle::BundledModel::Onnx, Default::default());
-    epdiff::bundle::write(manifest, &project.path("files"), &project.path("bug.zip")).unwrap();
-    assert!(project.epdiff(&["replay", "bug.zip"]).exits(2).stderr.contains("outside the model's folder"));
+    assert!(as_a_folder.contains("model.gguf") && !as_a_folder.contains("elsewhere"), "{as_a_folder}");
+}
+
+#[test]
+fn a_mismatch_without_its_reference_is_never_called_gone() {
+    assert!(complaint_of(BundledModel::Fixture(epdiff::terms::Family::Llama), |_| ()).contains("has no reference"));
 }
 
 #[test]

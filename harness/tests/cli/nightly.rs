@@ -35,6 +35,8 @@ fn three_shards_merged_equal_one_whole_run_and_two_do_not() {
     let partial = merge(&project, &["night/1", "night/3"]).exits(2);
     assert!(partial.stderr.contains("shard 2/3 of cpu on"), "{}", partial.stderr);
     assert!(project.read("reports/merged/junit.xml").contains("errors=\"1\""));
+    run_into(&project, "narrow", &[&providers[..], &["--shard", "2/3", "--filter", "f32"]].concat());
+    merge(&project, &["night/1", "narrow", "night/3"]).exits(2);
     assert!(merge(&project, &["night", "reports/latest"]).exits(2).stderr.contains("is in both"));
 }
 
@@ -48,6 +50,8 @@ fn a_killed_run_is_partial_and_machines_stay_apart() {
     project
         .write("left/report.json", project.read("left/report.json").replace("\"complete\":true", "\"complete\":false"));
     assert!(merge(&project, &["left", "right"]).exits(2).stderr.contains("the run ended after 3 of 3 trials"));
+    run_into(&project, "right", &["-p", "cpu@nothing/there", "--machine", "right"]).exits(2);
+    assert!(merge(&project, &["right"]).exits(2).stderr.contains("the run on right broke off"));
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn check_says_what_genai_makes_of_a_config_and_how_to_turn_metacommands_off() {
 #[test]
 fn a_models_own_options_are_applied_but_none_that_names_a_file() {
     let project = export_with(
-        r#""custom_ops_library": "theirs.so", "provider_options": [{"openvino": {"enable_qdq_optimizer": false, "cache_dir": "theirs"}}]"#,
+        r#""custom_ops_library": "theirs.so", "provider_options": [{"openvino": {"enable_qdq_optimizer": "false", "cache_dir": "theirs"}}]"#,
     );
     project.write("cases/t.yaml", "model: {path: ../mine}").epdiff(&["record"]).exits(0);
     let options = project.run(&["-p", "openvino"]).exits(0).json()["trials"][0]["options"].take();

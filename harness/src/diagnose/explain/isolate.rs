@@ -44,11 +44,10 @@ impl Dissection {
 
     /// The operator of the first node that fails alone, which is left in `folder`. The heavy ones go first.
     pub fn failing_node(&self, search: &mut Search, folder: &Path) -> Result<Option<String>> {
-        let mut nodes = self.trace.distinct_nodes();
-        nodes.sort_by_key(|node| {
-            (!Placement::is_heavy(&node.op_type), node.domain.is_empty() && !node.op_type.contains("Norm"))
-        });
-        for (index, node) in nodes.into_iter().enumerate() {
+        let mut nodes = self.trace.separable_nodes();
+        let is_plain = |node: &Node| node.domain.is_empty() && !node.op_type.contains("Norm");
+        nodes.sort_by_key(|(node, is_repeat)| (*is_repeat, !Placement::is_heavy(&node.op_type), is_plain(node)));
+        for (index, (node, _)) in nodes.into_iter().enumerate() {
             // A folder of its own, since a worker keeps the session of a path.
             let trial = folder.with_file_name(format!("node-{index}"));
             self.trace.cut(std::slice::from_ref(node), &self.defined_outputs(node), &trial)?;
@@ -57,6 +56,7 @@ impl Dissection {
                 return Ok(Some(node.op_type.clone()));
             }
             std::fs::remove_dir_all(trial)?;
+            ensure!(!search.ran_out, "the time was up");
         }
         Ok(None)
     }
@@ -84,6 +84,10 @@ impl Dissection {
         let failure = search
             .run(&Point::new(Arc::new(model), &settings, &options), Rigour::Once)
             .and_then(|result| result.verdict.failure);
-        Ok(failure.is_some_and(|failure| failure.gist().0 == search.failure.gist().0))
+        // Test data words a mismatch in its own way, but an error is the runtime's.
+        let is_same = |own: Failure| {
+            own.is_like(&search.failure) || own.kind == search.failure.kind && own.kind != FailureKind::Error
+        };
+        Ok(failure.is_some_and(is_same))
     }
 }

@@ -42,6 +42,8 @@ pub struct Explanation {
     /// Changes that leave the failure as it is.
     pub irrelevant: Vec<String>,
     pub doubts: Vec<String>,
+    /// Whether the time was up before everything was tried.
+    pub ran_out: bool,
     pub trials: usize,
     #[serde(skip)]
     pub(super) evidence: Evidence,
@@ -85,7 +87,7 @@ pub fn explain(subject: &Subject, lab: &mut Lab, time: Duration, tell: &dyn Fn(S
     let fails_alone = operator.is_some();
     let (forms, irrelevant) = other_forms(&mut search, &point)?;
     matters.extend(forms);
-    if !fails_alone && node.is_some() {
+    if !fails_alone && node.is_some() && !search.ran_out {
         operator = replaced_operator(&result, &matters);
         doubts.push(match operator {
             Some(_) => "no node fails alone; the operator is the one that a passing variant does without".into(),
@@ -95,7 +97,7 @@ pub fn explain(subject: &Subject, lab: &mut Lab, time: Duration, tell: &dyn Fn(S
     if fails_alone && point.settings()?.padding != Padding::None {
         doubts.push("the node's outputs include padding, where a provider may return anything".into());
     }
-    if matters.is_empty() && point.model.test_data().is_none() {
+    if matters.is_empty() && !search.ran_out && point.model.test_data().is_none() {
         doubts.push("no variant near it passes, so the provider may fail on everything".into());
     }
     if search.ran_out {
@@ -114,6 +116,7 @@ pub fn explain(subject: &Subject, lab: &mut Lab, time: Duration, tell: &dyn Fn(S
         matters,
         irrelevant,
         doubts,
+        ran_out: search.ran_out,
         trials: search.tried(),
         evidence: Evidence { point, provider, result, node, scratch },
     })
@@ -128,7 +131,9 @@ fn find_operator(search: &mut Search, point: &Point, scratch: &TempDir) -> Resul
     }
     // Only a runtime that takes any ONNX graph can run a node alone.
     let provider = &search.provider;
-    if provider.row.gap(&provider.info, &Basis::TestData(PathBuf::new()), &Settings::default()).is_some() {
+    if search.ran_out
+        || provider.row.gap(&provider.info, &Basis::TestData(PathBuf::new()), &Settings::default()).is_some()
+    {
         return Ok((None, None));
     }
     let (graph, node) = (scratch.path().join("graph"), scratch.path().join("node"));

@@ -51,8 +51,7 @@ impl<'a> Search<'a> {
                 None => bail!("it passes on {label} in a fresh worker, so there is no failure to explain"),
             }
         };
-        let needs_no_rows = matches!(failure.kind, FailureKind::Error | FailureKind::Crash | FailureKind::Timeout);
-        let rigour = if needs_no_rows { Rigour::Unreferenced } else { Rigour::Once };
+        let rigour = if failure.needs_no_reference() { Rigour::Unreferenced } else { Rigour::Once };
         Ok((Self { lab, provider, failure, ran_out: false, rigour, deadline, results: HashMap::new(), tell }, result))
     }
 

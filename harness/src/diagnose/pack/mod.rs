@@ -18,10 +18,12 @@ use super::{Lab, Subject};
 use crate::bundle::{self, BundledModel, CASE, FORMAT, Machine, Manifest, SNAPSHOT};
 use crate::digest::{Arithmetic, Float, rules_out_in_one_row};
 use crate::files::{self, MIB};
+use crate::model::onnx::Element;
 use crate::model::{Basis, GENAI, Model, Recipe, TRANSFORMERS, TestData, fixture, onnx};
 use crate::provider::stand_alone::{MODEL, NODE, Reproduction};
 use crate::provider::{Detail, Job, Pass, Provider};
 use crate::terms::*;
+use crate::verdict::tolerance;
 
 /// What the user allows in a bundle, should the failure need it.
 #[derive(Clone, Copy)]
@@ -43,9 +45,11 @@ pub fn pack(
     zip: &Path,
 ) -> Result<Packed> {
     let (evidence, provider) = (&explanation.evidence, &explanation.evidence.provider);
-    check_consent(&evidence.point, consent)?;
+    check_consent(explanation, consent)?;
     let libraries = provider.info.libraries.iter().map(|library| &*library.path);
-    let scrubber = Scrubber::new(libraries.chain(subject.point.model.file()))?;
+    let scrubber = Scrubber::new(
+        libraries.chain(subject.point.model.file()).chain(subject.point.model.test_data().map(|data| &*data.graph)),
+    )?;
     let folder = evidence.scratch.path().join("bundle");
     std::fs::create_dir_all(folder.join(MODEL))?;
 
@@ -102,7 +106,9 @@ pub fn pack(
     Ok(Packed { manifest: bundle::write(manifest, &folder, zip)?, tracker: script.ok().map(|script| script.tracker) })
 }
 
-fn check_consent(point: &Point, consent: Consent) -> Result<()> {
+fn check_consent(explanation: &Explanation, consent: Consent) -> Result<()> {
+    let point = &explanation.evidence.point;
+    let advice = if explanation.ran_out { " A longer --time may find a way without." } else { "" };
     let needs = [
         (point.has_own_weights() && !consent.weights, "your model's own weights", "--include-weights"),
         (point.has_own_prompt() && !consent.prompt, "your own prompt", "--include-prompt"),
@@ -111,7 +117,7 @@ fn check_consent(point: &Point, consent: Consent) -> Result<()> {
         needs.into_iter().filter(|need| need.0).map(|(_, what, flag)| (what, flag)).unzip();
     ensure!(
         what.is_empty(),
-        "the failure was reproduced only with {}, so nothing was written. If that may be made public, add {}",
+        "the failure was reproduced only with {}, so nothing was written.{advice} If that may be made public, add {}",
         what.join(" and "),
         flags.join(" ")
     );
@@ -198,15 +204,12 @@ fn write_case(manifest: &Manifest, folder: &Path) -> Result<()> {
 
 /// The error above which a stand-alone script reports the fault.
 fn limit(explanation: &Explanation, arithmetic: Arithmetic) -> f32 {
-    let verdict = &explanation.evidence.result.verdict;
-    let by_budget =
-        verdict.measurements.iter().map(rules_out_in_one_row).reduce(f32::max).filter(|_| !explanation.fails_alone);
-    let by_class = match arithmetic.float {
-        Float::F32 if !arithmetic.int8 && explanation.fails_alone => 2e-5,
-        Float::F32 if !arithmetic.int8 => 1e-3,
-        _ if explanation.fails_alone => 3e-2,
-        _ => 0.3,
-    };
+    let (evidence, verdict) = (&explanation.evidence, &explanation.evidence.result.verdict);
+    if evidence.node.is_some() || evidence.point.model.test_data().is_some() {
+        return tolerance(Element::F32, arithmetic) as f32;
+    }
+    let by_budget = verdict.measurements.iter().map(rules_out_in_one_row).reduce(f32::max);
+    let by_class = if arithmetic.float == Float::F32 && !arithmetic.int8 { 1e-3 } else { 0.3 };
     by_budget.zip(verdict.worst_error()).map_or(by_class, |(budget, worst)| budget.min(worst / 2.0))
 }
 
@@ -217,7 +220,9 @@ fn reference_values(model: &Model, job: &Job, network: Network) -> Result<Vec<Pa
     let mut passes = Vec::new();
     for sequence in &job.sequences {
         let (exact, prompt_length) = (model.reference_settings(&job.settings), sequence.prompt.len());
-        let settings = Settings { embeddings, logits, pooling, prefill_chunk, decode, prompt_length, ..exact };
+        // The CPU's own quantised kernels are wrong in places.
+        let matmul = if model.family().is_some() { MatMul::Dense } else { exact.matmul };
+        let settings = Settings { matmul, embeddings, logits, pooling, prefill_chunk, decode, prompt_length, ..exact };
         let alone = Job { detail: Detail::Values, ..Job::new(model.basis(), settings, vec![sequence.clone()]) };
         passes.extend(worker.run(&alone, Duration::from_secs(3600))??.passes);
     }

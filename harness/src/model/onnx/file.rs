@@ -95,6 +95,9 @@ struct Extent {
 }
 
 fn extent(tensor: &TensorProto) -> Result<Option<Extent>> {
+    // The runtime would take the last of two, and only one is checked here.
+    let keys: BTreeSet<&String> = tensor.external_data.iter().map(|entry| &entry.key).collect();
+    ensure!(keys.len() == tensor.external_data.len(), "`{}` says twice where its weights are", tensor.name);
     let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
     let Some(file) = entry("location")
         .map(|file| Path::new(file).components().filter(|part| *part != Component::CurDir).collect::<PathBuf>())

@@ -98,7 +98,8 @@ impl Package {
         };
         let program = names.iter().find_map(|name| which::which(name).ok());
         let mut command = Command::new(program.with_context(|| format!("it needs {description} on PATH"))?);
-        command.args(arguments);
+        // pip would import, and npm obey, files that happen to be in the current folder.
+        command.args(arguments).current_dir(files::cache("scratch")?);
         Ok(command)
     }
 }

@@ -31,8 +31,8 @@ static void decode(void) {
     batch.n_tokens = 0;
 }
 
-#define CHECK(call, width) check(#call, call, width)
-static void check(const char *call, const float *row, int width) {
+#define CHECK(call, width) check(#call, call, width, LIMIT)
+static void check(const char *call, const float *row, int width, double limit) {
     double difference = 0, size = 0;
     for (int i = 0; i < width; i++) {
         float value;
@@ -42,8 +42,8 @@ static void check(const char *call, const float *row, int width) {
     }
     double error = sqrt(difference / size);
     if (!row) printf("%s returned NULL\n", call);
-    else if (!(error <= LIMIT)) printf("%s is off by %.1e, with a limit of %.0e\n", call, error, LIMIT);
-    faults += !row || !(error <= LIMIT);
+    else if (!(error <= limit)) printf("%s is off by %.1e, with a limit of %.0e\n", call, error, limit);
+    faults += !row || !(error <= limit);
 }
 
 #include "trial.h"

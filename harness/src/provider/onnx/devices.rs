@@ -15,7 +15,7 @@ pub enum Devices {
     Host,
     Vulkan,
     Cuda,
-    /// The runtime, which numbers them as DXGI does.
+    /// The runtime, with DXGI's number for each.
     DirectX,
     /// The runtime.
     Listed,
@@ -23,7 +23,8 @@ pub enum Devices {
 
 impl Devices {
     /// Device `index`, and how many there are. `offered` is what the runtime lists for the provider.
-    pub fn choose(self, index: usize, offered: &[OfferedDevice]) -> Result<(Device, usize)> {
+    pub fn choose(self, named: Option<usize>, offered: &[OfferedDevice]) -> Result<(Device, usize)> {
+        let index = named.unwrap_or(0);
         let all = match self {
             Self::Host => vec![device(format!("{} CPU", std::env::consts::ARCH), DeviceKind::Cpu, None)],
             Self::Vulkan => {
@@ -35,7 +36,8 @@ impl Devices {
             Self::Cuda => cuda_devices()?,
             // Releases before 1.22 list none, and GenAI does not pass the list on.
             Self::DirectX | Self::Listed if offered.is_empty() => {
-                (0..=index).map(|index| device(format!("device {index}"), DeviceKind::Hardware, None)).collect()
+                let name = named.map_or("the default device".into(), |index| format!("device {index}"));
+                return Ok((device(name, DeviceKind::Hardware, None), index + 1));
             }
             Self::DirectX | Self::Listed => offered.iter().map(describe).collect(),
         };

@@ -9,8 +9,8 @@ use ort::memory::{AllocationDevice, Allocator, AllocatorType, MemoryInfo, Memory
 use ort::session::Session;
 use ort::value::{DynTensor, TensorElementType};
 
-use super::Devices;
 use super::runtime::Engine;
+use super::{Capture, Devices};
 use crate::model::onnx::{self, Element, Tensor};
 use crate::terms::{Failure, FailureKind, Options};
 
@@ -34,18 +34,24 @@ const ELEMENTS: [(Element, TensorElementType); 13] = [
 pub struct Memory {
     /// A session of one Identity for each element type. It is the one way to copy that every provider and release has.
     copiers: HashMap<Element, Session>,
+    /// Those of the session, since they may choose the device. A copy is never captured.
+    options: Options,
     device: Option<Allocator>,
     pub engine: Rc<Engine>,
 }
 
 impl Memory {
-    pub fn new(engine: Rc<Engine>, session: &Session) -> Result<Self> {
+    pub fn new(engine: Rc<Engine>, session: &Session, options: &Options) -> Result<Self> {
+        let mut options = Options { provider: options.provider.clone(), session: Vec::new() };
+        options
+            .provider
+            .retain(|(key, _)| !matches!(engine.native.capture, Capture::Option(capture) if capture == key));
         let id = if engine.native.devices == Devices::Cuda { engine.device as i32 } else { 0 };
         let allocator = |name| {
             let info = MemoryInfo::new(AllocationDevice::new(name), id, AllocatorType::Device, MemoryType::Default)?;
             Allocator::new(session, info)
         };
-        Ok(Self { copiers: HashMap::new(), device: engine.native.memory.map(allocator).transpose()?, engine })
+        Ok(Self { copiers: HashMap::new(), options, device: engine.native.memory.map(allocator).transpose()?, engine })
     }
 
     pub fn device(&self) -> Option<&MemoryInfo<'_>> {
@@ -78,7 +84,7 @@ impl Memory {
         let copier = match self.copiers.entry(element) {
             Entry::Occupied(copier) => copier.into_mut(),
             Entry::Vacant(place) => {
-                place.insert(self.engine.small_session(&onnx::identity_model(element), &Options::default())?)
+                place.insert(self.engine.small_session(&onnx::identity_model(element), &self.options)?)
             }
         };
         let mut binding = copier.create_binding()?;

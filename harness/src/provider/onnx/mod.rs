@@ -95,7 +95,9 @@ impl Native {
     /// Its own defaults, then the device and graph capture, then what the user gives.
     fn provider_options(&self, device: usize, captures: bool, given: &Options) -> BTreeMap<String, String> {
         let mut options = BTreeMap::from_iter(self.options.iter().map(|(key, value)| ((*key).into(), (*value).into())));
-        if matches!(self.devices, Devices::Cuda | Devices::DirectX) {
+        // DirectML reads these only where no device is named.
+        let is_filtered = ["performance_preference", "device_filter"].iter().any(|key| given.get(key).is_some());
+        if matches!(self.devices, Devices::Cuda | Devices::DirectX) && !is_filtered {
             options.insert("device_id".into(), device.to_string());
         }
         if let (Capture::Option(key), true) = (self.capture, captures) {
@@ -122,7 +124,10 @@ impl Adapter for Native {
     }
 
     fn gap(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
+        // The CPU has nothing to capture either, but is where that feed itself is tested.
+        let cannot_capture = self.capture == Capture::Nothing && self.ort_name != "CPU";
         llama_only(basis, settings)
+            .or((settings.graph_capture && cannot_capture).then(|| "the provider has no graph capture".into()))
     }
 
     fn common_refusals(&self) -> &'static [Refusal] {

@@ -7,16 +7,16 @@ fn needs_opset_23(s: &Settings) -> bool {
     s.attention == Attention::Standard || s.rotary == Rotary::Standard || s.norm_form == NormForm::Standard
 }
 
-/// Any provider may leave a node to these. The ranges start at 1 to leave out plug-ins, which are numbered from 0.
+/// Any provider may leave a node to these.
 #[rustfmt::skip]
 pub const CPU_KERNELS: &[Refusal] = &[
-    Refusal { releases: ">=1, <1.23", when: needs_opset_23, message: "support for domain ai.onnx is till opset",
+    Refusal { releases: "<1.23", when: needs_opset_23, message: "support for domain ai.onnx is till opset",
         reason: "this release has no opset 23" },
-    Refusal { releases: ">=1, <1.23", when: |s| s.embedding_table == Table::Quantized, message: "Unrecognized attribute: bits",
+    Refusal { releases: "<1.23", when: |s| s.embedding_table == Table::Quantized, message: "Unrecognized attribute: bits",
         reason: "GatherBlockQuantized takes no packed bytes in this release" },
-    Refusal { releases: ">=1, <1.23", when: |s| s.bits == 8, message: "quantization is supported",
+    Refusal { releases: "<1.23", when: |s| s.bits == 8, message: "quantization is supported",
         reason: "MatMulNBits does not take 8 bits in this release" },
-    Refusal { releases: ">=1, <1.27", when: |s| s.bits == 2, message: "quantization is supported",
+    Refusal { releases: "<1.27", when: |s| s.bits == 2, message: "quantization is supported",
         reason: "MatMulNBits does not take 2 bits, or not in this layout, in this release" },
     Refusal { releases: ">=1.27, <1.32", when: |s| s.block_size > 256, message: "block_size",
         reason: "MatMulNBits takes blocks of up to 256 in this release" },

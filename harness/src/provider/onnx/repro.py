@@ -28,6 +28,7 @@ def load(tensor):
 provider, options = ("CPUExecutionProvider", {}) if sys.argv[1:] == ["cpu"] else (about["provider"], about["options"])
 settings = ort.SessionOptions()
 settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, about["optimization"])
+settings.intra_op_num_threads, settings.enable_mem_pattern = about["threads"], about["memory_pattern"]
 for key, value in about["session"].items():
     settings.add_session_config_entry(key, value)
 if provider in ort.get_available_providers() or not about["plugin"]:
@@ -44,10 +45,13 @@ print("onnxruntime", ort.__version__, provider)
 results = session.run([output["name"] for output in about["outputs"]], {tensor["name"]: load(tensor) for tensor in about["inputs"]})
 shows = False
 for output, observed in zip(about["outputs"], results):
-    expected, observed = (np.atleast_2d(values).astype(np.float64) for values in (load(output), observed))
-    errors = np.sqrt(np.mean((observed - expected) ** 2, -1)) / (np.sqrt(np.mean(expected**2)) or 1)
-    wrong = ~(errors <= about["limit"])
-    print(f"{output['name']}: {wrong.sum()} of {wrong.size} rows are wrong; worst error {errors.max():.1e}, limit {about['limit']:.0e}")
+    expected, observed = load(output).astype(np.float64), np.asarray(observed, np.float64)
+    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0) & (np.abs(expected) < 1e4)])
+    slack = about["limit"] * (np.median(sizes) if sizes.size else 1e-3)
+    wrong = ~np.isclose(observed, expected, rtol=about["limit"], atol=slack, equal_nan=True)
+    print(f"{output['name']}: {wrong.sum()} of {wrong.size} values are wrong, with a tolerance of {about['limit']:.0e}")
+    for index in map(tuple, np.argwhere(wrong)[:3].tolist()):
+        print(f"  at {index}: {observed[index]:.6g}, not {expected[index]:.6g}")
     shows |= bool(wrong.any())
 print("FAULT" if shows else "OK")
 sys.exit(int(shows))

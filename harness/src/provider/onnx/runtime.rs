@@ -1,6 +1,6 @@
 //! ONNX Runtime inside a worker: loading it, finding the device, and creating sessions.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -25,6 +25,7 @@ use crate::terms::{Optimization, Options, Settings};
 /// A loaded runtime, and the device that its sessions run on.
 pub(super) struct Engine {
     pub(super) native: &'static Native,
+    /// Its number as the provider knows it.
     pub device: usize,
     library: Library,
     environment: Environment,
@@ -46,9 +47,23 @@ pub fn with_remedy(native: &Native, error: anyhow::Error) -> anyhow::Error {
     anyhow!("{}; {remedy}", format!("{error:#}").trim())
 }
 
+/// Windows would take its own, older DirectML before the one that the runtime ships with.
+pub fn load_companions(native: &Native, runtime: &Path) -> Result<Option<PathBuf>> {
+    let path = runtime.with_file_name("DirectML.dll");
+    if native.devices != Devices::DirectX || !path.exists() {
+        return Ok(None);
+    }
+    // SAFETY: the runtime is about to load it anyway. It is never unloaded.
+    std::mem::forget(
+        unsafe { libloading::Library::new(&path) }.with_context(|| format!("cannot load {}", path.display()))?,
+    );
+    Ok(Some(path))
+}
+
 fn start_engine(native: &'static Native, launch: &Launch) -> Result<Started> {
     let (path, index) = (&launch.files[0], launch.device.unwrap_or(0));
     let library = Library::load(path)?;
+    let companions = load_companions(native, path)?;
     let environment = ort::init_from(path)?.with_name("epdiff").with_telemetry(false).build()?;
     let mut libraries = vec![(path.clone(), library.version.clone())];
     let plugin = launch.files.get(1).zip(native.plugin.as_ref());
@@ -66,7 +81,12 @@ fn start_engine(native: &'static Native, launch: &Launch) -> Result<Started> {
         libraries.extend(own.map(|path| (path, library.version.clone())));
         library.devices(&environment)?.into_iter().filter(|device| device.provider == name).collect()
     };
-    let (device, devices) = native.devices.choose(index, &offered)?;
+    // The runtime lists adapters in no order.
+    let adapter_number = |device: &OfferedDevice| device.metadata.get("DxgiAdapterNumber")?.parse::<usize>().ok();
+    offered.sort_by_key(adapter_number);
+    let (device, devices) = native.devices.choose(launch.device, &offered)?;
+    let number =
+        offered.get(index).filter(|_| native.devices == Devices::DirectX).and_then(adapter_number).unwrap_or(index);
     // A built-in provider chooses its device itself, unless an option names one.
     let selects = matches!(native.devices, Devices::Cuda | Devices::DirectX);
     let devices = if plugin.is_some() {
@@ -79,9 +99,12 @@ fn start_engine(native: &'static Native, launch: &Launch) -> Result<Started> {
     ensure!(index < devices, "a built-in {} has only device 0", native.ort_name);
 
     let plugin_device = plugin.map(|_| offered.swap_remove(index));
-    let engine = Engine { native, device: index, library, environment, plugin_device };
-    engine.small_session(&onnx::smallest_model(), &Options::default())?;
+    let engine = Engine { native, device: number, library, environment, plugin_device };
+    if launch.probes {
+        engine.small_session(&onnx::smallest_model(), &Options::default())?;
+    }
     let version = libraries[libraries.len() - 1].1.clone();
+    libraries.extend(companions.map(|path| (path, "unknown".into())));
     Ok(Started { version, device, devices, libraries, runtime: Box::new(Rc::new(engine)) })
 }
 
@@ -112,6 +135,9 @@ impl Engine {
         {
             builder = builder.with_config_entry(key, value).map_err(plain)?;
         }
+        // Buffers, the lock and the report all go by the device that was named.
+        let other = options.get("device_id").and_then(|id| id.parse::<usize>().ok()).filter(|id| *id != self.device);
+        ensure!(other.is_none(), "name another device after the provider, as in `cuda:1`, and not by `device_id`");
         let options = self.native.provider_options(self.device, s.graph_capture, options);
         self.library.append(
             &mut builder,
@@ -135,7 +161,7 @@ impl Runtime for Rc<Engine> {
             Some(_) => Witness::Profiling { provider, operators: layout.operators.clone() },
             None => Witness::assigned(self.library.assignment(&session)?, &provider),
         };
-        let memory = Memory::new(self.clone(), &session)?;
+        let memory = Memory::new(self.clone(), &session, &job.options)?;
         Ok(Box::new(Feeder::new(NativeSession::new(session, memory, witness, job.settings.graph_capture), layout)))
     }
 

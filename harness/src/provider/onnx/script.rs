@@ -19,6 +19,8 @@ pub fn write(native: &Native, reproduction: &Reproduction) -> Result<Instruction
         "plugin": plugin.map(|plugin| plugin.wheel.name.replace('-', "_")),
         "options": native.provider_options(0, false, &job.options),
         "session": Value::from_iter(session_entries(s, &job.options)),
+        "threads": s.threads.unwrap_or(0),
+        "memory_pattern": s.memory_pattern,
         "optimization": OPTIMIZATION_LEVELS.iter().find(|(level, _)| *level == s.optimization).map(|(_, name)| name),
     }))?;
     files::write(&reproduction.folder.join("repro.py"), include_str!("repro.py"))?;

@@ -18,7 +18,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::adapter::{Adapter, Launch, Started, llama_only, onnx_arithmetic};
+use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithmetic};
 use super::install::Package;
 use crate::digest::Arithmetic;
 use crate::model::Basis;
@@ -63,6 +63,10 @@ impl Adapter for Web {
         llama_only(basis, settings)
             .or(unshared.then(|| format!("{} cannot take one buffer as past and present", info.name)))
             .or(settings.graph_capture.then(|| "epdiff does not capture graphs in a browser".into()))
+    }
+
+    fn common_refusals(&self) -> &'static [Refusal] {
+        rows::WASM_REFUSALS
     }
 
     fn witnesses_options(&self) -> bool {

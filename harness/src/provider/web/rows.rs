@@ -35,7 +35,7 @@ const WEBGPU: Web = Web {
 const WEBNN: Web = Web { api: Api::WebNn, ort_name: "WebNNExecutionProvider", has_int8: true, ..JSEP };
 
 pub const ROWS: &[Row] = &[
-    Row { name: "web-wasm", starter: false, refusals: WASM_REFUSALS, adapter: &WASM },
+    Row { name: "web-wasm", starter: false, refusals: &[], adapter: &WASM },
     Row { name: "web-jsep", starter: false, refusals: JSEP_REFUSALS, adapter: &JSEP },
     Row { name: "web-webgpu", starter: false, refusals: WEBGPU_REFUSALS, adapter: &WEBGPU },
     Row { name: "web-webnn", starter: false, refusals: &[], adapter: &WEBNN },
@@ -44,7 +44,8 @@ pub const ROWS: &[Row] = &[
 /// Before 1.24 the builds cannot catch their own exceptions, and this is all that the page can say.
 const UNCAUGHT: &str = "a C++ exception without its message";
 
-const WASM_REFUSALS: &[Refusal] = &[
+/// Any provider may leave a node to these kernels.
+pub const WASM_REFUSALS: &[Refusal] = &[
     Refusal {
         releases: "<1.23",
         when: |s| s.matmul == MatMul::NBits && s.bits == 8,

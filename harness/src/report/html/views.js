@@ -37,7 +37,7 @@ function caseView(first) {
   const columns = cases.get(first.case);
   const own = columns[first.column];
   const measured = own.filter((trial) => trial.error !== undefined);
-  const points = measured.slice(0, MOST_DOTS).map((trial) => ({ ...trial, x: trial.lengths[0], name: `${trial.variant}, at`, href: linkTo(trial) }));
+  const points = measured.filter((_, index) => index % Math.ceil(measured.length / MOST_DOTS) === 0).map((trial) => ({ ...trial, x: trial.lengths[0], name: `${trial.variant}, at`, href: linkTo(trial) }));
   const quantised = own.filter(({ settings }) => "block_size" in settings && "accuracy_level" in settings);
   const others = columns.map((column) => new Map(column.map((trial) => [trial.variant, trial])));
   const speed = (trial) => (trial?.speed ? trial.speed.slice(0, 2).map((value) => (value ? Math.round(value) : "-")).join(" / ") : "-");
@@ -107,9 +107,9 @@ function show() {
     html("h1", {}, about.headline), badge("skipped", about.made),
     about.gaps.map((gap) => html("div", { class: "card" }, badge("fail", "MISSING "), gap)),
     about.changes && [html("h2", {}, "Changes"), lines(about.changes)],
-    about.causes.length > 0 && [html("h2", {}, "Failures, by probable cause"), paged(about.causes, 10, (shown) => shown.map(causeCard))],
     html("h2", {}, "Cases"), grid(inCase && cases.get(inCase.case)[inCase.column]),
     about.notes.length > 0 && html("details", {}, html("summary", {}, "Known failures, skips and options"), lines(about.notes)),
+    about.causes.length > 0 && [html("h2", {}, "Failures, by probable cause"), paged(about.causes, 10, (shown) => shown.map(causeCard))],
     inCase && caseView(inCase), trial && trialView(trial),
     html("h2", {}, "Machines"), machines()));
   if (location.hash) document.getElementById(trial ? "trial" : "case")?.scrollIntoView();

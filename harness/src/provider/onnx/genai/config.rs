@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use super::decoder::Stack;
+use super::Target;
 use crate::files::{self, MIB};
 use crate::model::{Basis, GENAI, Layout, OPTIMIZATION_LEVELS, fixture};
 use crate::provider::Job;
@@ -43,7 +43,13 @@ impl Special {
     }
 }
 
-pub fn write(stack: Stack, job: &Job, layout: &Layout, special: Special, profile: Option<&Path>) -> Result<()> {
+pub(super) fn write(
+    target: Target,
+    job: &Job,
+    layout: &Layout,
+    special: Special,
+    profile: Option<&Path>,
+) -> Result<()> {
     let own: Value = match &job.recipe.basis {
         Basis::Export(graph) => files::read_json(&graph.with_file_name(GENAI), 16 * MIB)?,
         Basis::Fixture(family) => fixture::genai_config(*family, &job.settings),
@@ -56,7 +62,7 @@ pub fn write(stack: Stack, job: &Job, layout: &Layout, special: Special, profile
     let mut decoder = kept(&own["model"]["decoder"], &[&OF_DECODER[..], windowed.as_slice()].concat());
     decoder["filename"] = "model.onnx".into();
     decoder["num_hidden_layers"] = (layout.cache.len() / 2).into();
-    decoder["session_options"] = session_options(stack, job, profile).into();
+    decoder["session_options"] = session_options(target, job, profile).into();
     if let Some(layers) = decoder.pointer_mut("/sliding_window/layers").and_then(Value::as_array_mut) {
         layers.retain(|layer| layer.as_u64() < Some(layout.cache.len() as u64 / 2));
     }
@@ -67,16 +73,16 @@ pub fn write(stack: Stack, job: &Job, layout: &Layout, special: Special, profile
 }
 
 /// Older releases reject keys that they do not know, so nothing is written that is the default anyway.
-fn session_options(stack: Stack, job: &Job, profile: Option<&Path>) -> Map<String, Value> {
-    let (s, native) = (&job.settings, stack.genai.native);
-    let mut provider = native.provider_options(stack.device, s.graph_capture, &job.options);
+fn session_options(target: Target, job: &Job, profile: Option<&Path>) -> Map<String, Value> {
+    let (s, native) = (&job.settings, target.native);
+    let mut provider = native.provider_options(0, s.graph_capture, &job.options);
     if native.devices == Devices::DirectX {
-        provider.insert("device_index".into(), stack.device.to_string());
+        provider.extend(target.device.map(|index| ("device_index".into(), index.to_string())));
         provider.insert("enable_graph_capture".into(), u8::from(s.graph_capture).to_string());
     }
     let level = OPTIMIZATION_LEVELS.iter().find(|(level, _)| *level == s.optimization && *level != Optimization::All);
     let typed = [
-        ("provider_options", Some(stack.genai.named.iter().map(|name| json!({*name: provider})).collect())),
+        ("provider_options", Some(target.named.iter().map(|name| json!({*name: provider})).collect())),
         ("enable_profiling", profile.map(|path| json!(path))),
         ("intra_op_num_threads", s.threads.map(Value::from)),
         ("enable_mem_pattern", (!s.memory_pattern).then_some(false.into())),

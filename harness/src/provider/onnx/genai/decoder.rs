@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::GenAi;
+use super::Target;
 use super::api::{Api, Generator, Owned};
 use super::config::{self, Special};
 use crate::files::{self, MIB};
@@ -19,8 +19,7 @@ use crate::terms::{Cache, Placement, Settings};
 #[derive(Clone, Copy)]
 pub struct Stack {
     pub api: &'static Api,
-    pub genai: &'static GenAi,
-    pub device: usize,
+    pub(super) target: Target,
 }
 
 /// Fields drop in this order.
@@ -54,7 +53,7 @@ impl GenAiDecoder {
             Some(loaded) => loaded,
             None => {
                 let profile = self.placement.is_none().then(|| self.profiles.join("run"));
-                config::write(self.stack, job, &self.layout, special, profile.as_deref()).context(Unprepared)?;
+                config::write(self.stack.target, job, &self.layout, special, profile.as_deref()).context(Unprepared)?;
                 (self.stack.api.model(&self.layout.graph.with_file_name(""))?, special)
             }
         };
@@ -66,7 +65,7 @@ impl Decoder for GenAiDecoder {
     fn begin(&mut self, job: &Job) -> Result<()> {
         let (s, api) = (&job.settings, self.stack.api);
         let shared = s.cache == Cache::Shared
-            || self.layout.shares_buffer && (s.cache == Cache::Auto || self.stack.genai.native.must_share);
+            || self.layout.shares_buffer && (s.cache == Cache::Auto || self.stack.target.native.must_share);
         self.generator = Some(api.generator(self.load(job)?, job.sequences.len(), s.capacity(), shared)?);
         self.settings = s.clone();
         self.prompt_left = job.sequences.iter().map(|sequence| sequence.prompt.len()).max().unwrap_or(0);
@@ -95,7 +94,7 @@ impl Decoder for GenAiDecoder {
         if self.placement.is_none() {
             (self.generator, self.model) = (None, None);
             let file = files::walk(&self.profiles, |_| true)?.pop().context("GenAI wrote no profile")?;
-            let (events, provider) = (files::read_text(&file, 1024 * MIB)?, self.stack.genai.native.full_name());
+            let (events, provider) = (files::read_text(&file, 1024 * MIB)?, self.stack.target.native.full_name());
             self.placement = Some(profile::placement(&events, &provider, &self.layout.operators)?);
         }
         Ok(self.placement.clone().unwrap_or_default())

@@ -14,7 +14,7 @@ use self::api::Api;
 use self::decoder::{GenAiDecoder, Stack};
 use super::library::Library;
 use super::locate::{self, Place};
-use super::{Capture, Native, Wheel, refusals, runtime};
+use super::{Capture, Devices, Native, Wheel, refusals, runtime};
 use crate::digest::Arithmetic;
 use crate::model::{Basis, GENAI};
 use crate::provider::adapter::{Adapter, Launch, Refusal, Runtime, Started, llama_only};
@@ -34,6 +34,10 @@ pub const REFUSALS: &[Refusal] = &[
     refusals::WEBGPU[1],
     Refusal { releases: "*", when: |s| s.prefill_chunk.is_some() || s.invariant == Invariant::Chunked,
         message: "Continuous decoding is not supported", reason: "GenAI takes a prompt only whole on this device" },
+    // These releases capture on DirectML whatever they are told.
+    Refusal { releases: "<0.15", when: |_| cfg!(windows), ..refusals::CAPTURE[0] },
+    Refusal { releases: "<0.15", when: |_| cfg!(windows), message: "Graph capture is not supported with past_present_share_buffer",
+        reason: "this release of GenAI always captures on DirectML, which needs a shared cache" },
     Refusal { releases: "<0.14", when: |s| s.logits == Logits::Last, message: "Got invalid dimensions for output: logits",
         reason: "this release of GenAI takes no head that returns only the last row" },
     Refusal { releases: "<0.10", when: |s| !s.prepacking || s.matmul == MatMul::Qdq || s.optimization != Optimization::All,
@@ -48,7 +52,20 @@ pub struct GenAi {
     pub named: Option<&'static str>,
 }
 
+/// What a config has GenAI run on.
+#[derive(Clone, Copy)]
+struct Target {
+    native: &'static Native,
+    named: Option<&'static str>,
+    /// With none, GenAI takes the fastest.
+    device: Option<usize>,
+}
+
 impl GenAi {
+    fn target(&self, device: Option<usize>) -> Target {
+        Target { native: self.native, named: self.named, device }
+    }
+
     /// The native provider's libraries, and then GenAI's. It runs in the runtime that is found with it, or else in the pinned one.
     fn places(&self, spec: &ProviderSpec) -> Result<Vec<Place>> {
         let pinned = || locate::places(self.native, &ProviderSpec::pinned(&spec.name));
@@ -74,25 +91,27 @@ impl GenAi {
         Ok(places)
     }
 
-    fn load(&'static self, launch: &Launch, scratch: &Path) -> Result<Started> {
+    fn load(&self, launch: &Launch, scratch: &Path) -> Result<Started> {
         let (own, native) = launch.files.split_last().context("a launch has files")?;
         let runtime = Library::load(&native[0])?;
-        let device = launch.device.unwrap_or(0);
-        let (about, devices) = self.native.devices.choose(device, &[])?;
+        let beside = runtime::load_companions(self.native, &native[0])?;
+        // GenAI chooses among adapters for DirectML alone. For CUDA it always allocates on the first.
+        let chooses = self.native.devices == Devices::DirectX;
+        ensure!(chooses || launch.device.unwrap_or(0) == 0, "{} has only device 0", launch.name);
+        let (device, _) = self.native.devices.choose(launch.device, &[])?;
         let api = Api::load(own)?;
         if let Some(plugin) = native.get(1) {
             api.register(&CString::new(self.native.full_name())?, plugin)?;
         }
-        let mut stack = Stack { api, genai: self, device };
-        stack.try_options(&Options::default(), tempfile::tempdir_in(scratch)?.path())?;
-
+        let mut stack = Stack { api, target: self.target(launch.device) };
+        if launch.probes {
+            stack.try_options(&Options::default(), tempfile::tempdir_in(scratch)?.path())?;
+        }
         let version = launch.release.clone().unwrap_or("unknown".into());
-        let versions = [runtime.version, "unknown".into()];
-        let libraries = native.iter().cloned().zip(versions).chain([(own.clone(), version.clone())]).collect();
-        // GenAI leaves the choice of a WebGPU adapter to the provider.
-        let devices = if self.native.plugin.is_some() { 1 } else { devices };
-        ensure!(device < devices, "{} has only device 0", launch.name);
-        Ok(Started { version, device: about, devices, libraries, runtime: Box::new(stack) })
+        let versions = [runtime.version].into_iter().chain(std::iter::repeat("unknown".into()));
+        let libraries =
+            native.iter().cloned().chain(beside).zip(versions).chain([(own.clone(), version.clone())]).collect();
+        Ok(Started { version, device, devices: 1, libraries, runtime: Box::new(stack) })
     }
 }
 
@@ -156,7 +175,7 @@ impl Runtime for Stack {
         let small = Settings { layers: 1, hidden_size: 64, ffn_size: 64, context: 64, ..Settings::default() };
         // DirectML's graph capture, which GenAI turns on, takes only a graph that is all its own.
         let small = Settings {
-            precision: if self.genai.native.must_share { Precision::F16 } else { small.precision },
+            precision: if self.target.native.must_share { Precision::F16 } else { small.precision },
             ..small
         };
         let job = Job::new(Basis::Fixture(Family::Llama), small, vec![Sequence { prompt: vec![1], forced: None }]);

@@ -1,4 +1,4 @@
-"""Runs model/ through ONNX Runtime GenAI and compares each row of logits with expected.bin.
+"""Runs the bundle's model through ONNX Runtime GenAI and compares each row of logits with expected.bin.
 
 Usage: python repro.py [cpu]. The exit status is 1 if the fault shows.
 """
@@ -15,14 +15,11 @@ os.chdir(os.path.dirname(os.path.abspath(__file__)))
 with open("repro.json", encoding="utf-8") as file:
     about = json.load(file)
 
-config = og.Config("model")
-config.clear_providers()
-if about["provider"] and sys.argv[1:] != ["cpu"]:
-    if about["plugin"]:
-        og.register_execution_provider_library(about["plugin"][0], importlib.import_module(about["plugin"][1]).get_library_path())
-    config.append_provider(about["provider"])
-    for key, value in about["options"].items():
-        config.set_provider_option(about["provider"], key, value)
+config = og.Config(about["model"])
+if sys.argv[1:] == ["cpu"]:
+    config.clear_providers()
+elif about["plugin"]:
+    og.register_execution_provider_library(about["plugin"][0], importlib.import_module(about["plugin"][1]).get_library_path())
 model = og.Model(config)
 params = og.GeneratorParams(model)
 params.set_search_options(**about["search"])

@@ -4,9 +4,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::GenAi;
+use super::config::{self, Special};
 use crate::files;
+use crate::model::Basis;
 use crate::provider::onnx::script::python_commands;
-use crate::provider::stand_alone::{Instructions, Reproduction};
+use crate::provider::stand_alone::{Instructions, MODEL, Reproduction};
 use crate::terms::{Cache, Output};
 
 pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions> {
@@ -15,10 +17,14 @@ pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions>
     let passes = (reproduction.reference)()?;
     files::write(&folder.join("expected.bin"), bytemuck::cast_slice(&passes[0].values[Output::Logits as usize]))?;
     let plugin = genai.native.plugin.as_ref().and_then(|plugin| plugin.released.as_ref());
+    // A user's own model stays as it is beside this, since the bundle's reference is keyed by it.
+    let model = if matches!(job.recipe.basis, Basis::Fixture(_)) { MODEL } else { "genai" };
+    std::fs::create_dir_all(folder.join(model))?;
+    let layout = job.recipe.write_whole(&folder.join(model))?;
+    config::write(genai.target(None), job, &layout, Special::for_job(job, &layout)?, None)?;
     let about = json!({
-        "provider": genai.named,
+        "model": model,
         "plugin": plugin.map(|plugin| (genai.native.full_name(), plugin.wheel.name.replace('-', "_"))),
-        "options": genai.native.provider_options(0, s.graph_capture, &job.options),
         "search": {"max_length": s.capacity(), "past_present_share_buffer": s.cache != Cache::Growing},
         "chunks": job.sequences[0].prompt.chunks(s.tokens_per_call()).collect::<Vec<_>>(),
         "generated": job.sequences[0].forced,

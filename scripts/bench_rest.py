@@ -1,0 +1,75 @@
+"""Every other command, on small and large inputs."""
+import json
+import os
+import shutil
+import tempfile
+
+from measuring import EPDIFF, measure, median, write
+
+SMALL = "model: {fixture: llama}\nlayers: 1\nhidden_size: 64\nffn_size: 64\nvocab_size: 264\ndecode: 1\n"
+TESTS = {"env": os.environ | {"EPDIFF_PROVIDERS": "cpu"}}
+
+
+def project(case):
+    os.chdir(tempfile.mkdtemp(dir=work))
+    write("cases/t.yaml", case)
+
+
+def row(what, cost, more=""):
+    memory = f"{cost.megabytes:.0f} MiB" if cost.megabytes else ""
+    print(f"| {what} | {cost.seconds:.3g} s | {memory} | {more} |", flush=True)
+
+
+def in_the_runtime():
+    with open("reports/latest/report.json") as file:
+        timings = [trial["timing"] for trial in json.load(file)["trials"]]
+    return sum(timing[part] for timing in timings for part in ("load_seconds", "prefill_seconds", "decode_seconds"))
+
+
+def many(trials):
+    """Variants that share one model and few references, so that all the rest is epdiff's own."""
+    return f"{SMALL}matrix: {{prompt_length: {list(range(1, 51))}, max_length: {list(range(100, 100 + trials // 50))}}}\n"
+
+
+work = tempfile.mkdtemp(dir=os.getcwd())
+project(SMALL)
+row("`--version`", median(9, EPDIFF, "--version"))
+row("`record`, one small case", measure(EPDIFF, "record"))
+row("`run`, one small trial", median(5, EPDIFF, "run", "-p", "cpu"))
+row("The same as nextest starts it", median(5, os.environ["CATALOG"], "--exact", "t::default::cpu", **TESTS))
+
+for trials in (500, 5000):
+    project(many(trials))
+    measure(EPDIFF, "record")
+    cost = measure(EPDIFF, "run", "-p", "cpu", "--jobs", "1")
+    row(f"`run --jobs 1`, {trials} small trials", cost, f"{(cost.seconds - in_the_runtime()) / trials * 1000:.2f} ms of its own a trial")
+row("`run`, the same", measure(EPDIFF, "run", "-p", "cpu"))
+row("`cargo test`, the same", measure(os.environ["CATALOG"], **TESTS))
+for machine in "abcd":
+    measure(EPDIFF, "run", "-p", "cpu", "--machine", machine, "--report-dir", f"night/{machine}")
+cost = measure(EPDIFF, "report", "night", "--against", "night")
+row("`report --against`, 20,000 trials", cost, f"a page of {os.path.getsize('reports/merged/report.html') / 1e6:.0f} MB")
+for trials in (10_000, 100_000):
+    project(many(trials))
+    row(f"`cargo test -- --list`, {trials:,} trials", median(3, os.environ["CATALOG"], "--list", **TESTS))
+
+large = {
+    "a vocabulary of 151,936, 512 tokens": ("cpu", "vocab_size: 151936\nprompt_length: 512"),
+    "a context of 32,768, in chunks": ("cpu", "layers: 1\nheads: 1\nkv_heads: 1\ncontext: 32768\nprompt_length: 32760\nprefill_chunk: 1024"),
+    "`web-wasm`, a vocabulary of 32,064, 512 tokens": ("web-wasm", "vocab_size: 32064\nprompt_length: 512"),
+}
+for what, (provider, settings) in large.items():
+    project(f"model: {{fixture: llama}}\n{settings}\n")
+    row(f"`record`, {what}", measure(EPDIFF, "record"))
+    cost = measure(EPDIFF, "run", "-p", provider)
+    row("`run`, the same", cost, f"{cost.seconds / in_the_runtime():.2f} x its load and run calls")
+
+project("model: {fixture: llama}\nsliding_window: 64\nprompt_length: 131\n")
+measure(EPDIFF, "record")
+measure(EPDIFF, "run", "-p", "cpu@1.23.2", exits=1)
+row("`explain`, a window", measure(EPDIFF, "explain", "t::"))
+row("`bundle`, the same", measure(EPDIFF, "bundle", "t::", "-o", "bug.zip"))
+row("`replay`, the same", median(3, EPDIFF, "replay", "bug.zip", exits=1))
+project("model: {fixture: phi3}\nlayers: 4\nhidden_size: 3072\nheads: 32\nkv_heads: 32\nffn_size: 8192\nvocab_size: 32064\n")
+row("`fixture`, four layers of Phi-3 mini", measure(EPDIFF, "fixture", "-o", "model"))
+shutil.rmtree(work)
