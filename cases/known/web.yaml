@@ -33,6 +33,53 @@
   kind: mismatch
   error: [0.5, 20]
 
+- reason: JSEP's DequantizeLinear is wrong for 8-bit codes with one scale for the tensor, or with zero points
+  provider: web-jsep
+  settings:
+    - {matmul: qdq, bits: 8, scales: tensor}
+    - {matmul: qdq, bits: 8, zero_points: packed}
+  kind: mismatch
+  error: [0.5, 1.0e+12]
+
+# The result depends on what lies past the row, so it may be a NaN as well.
+- reason: JSEP's MatMulNBits is wrong where a row ends in part of a block
+  provider: web-jsep
+  settings: {matmul: nbits, hidden_size: 200}
+  kind: mismatch
+  error: [0.5, 20]
+
+- reason: JSEP's MatMulNBits is wrong where a row ends in part of a block
+  provider: web-jsep
+  settings: {matmul: nbits, hidden_size: 200}
+  kind: not-finite
+
+- reason: JSEP's MatMulNBits rejects packed zero points of three bytes a row
+  provider: web-jsep
+  settings: {matmul: nbits, bits: 4, block_size: 32, zero_points: packed, hidden_size: 160}
+  kind: error
+  message: cannot convert shape
+
+- reason: JSEP's GroupQueryAttention, with rotary inside it, is wrong when it decodes the shorter sequences of a batch
+  provider: web-jsep
+  settings:
+    - {rotary: inside, padding: right}
+    - {rotary: inside, padding: right, invariant: alone}
+  kind: mismatch
+  message: decode logits
+  error: [0.3, 4]
+
+- reason: the layer norms take the variance in one pass, which a large offset spoils
+  provider: [web-wasm, web-jsep, web-webgpu]
+  settings: {norm: layer, offset: ">= 30", precision: f32}
+  kind: mismatch
+  error: [0.00002, 0.002]
+
+- reason: GatherBlockQuantized rejects valid zero points when a row has an odd number of blocks
+  provider: web-webgpu
+  settings: {embedding_table: quantized, bits: 4, zero_points: packed, hidden_size: [160, 200]}
+  kind: error
+  message: scales and zero_points must have the same shape
+
 - reason: GroupQueryAttention is wrong on software adapters for 32 or more tokens in one call
   provider: web-webgpu
   device: software

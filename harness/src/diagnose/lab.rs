@@ -1,6 +1,7 @@
 //! Runs points on one provider, computing references as it needs them. Known failures do not apply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -11,6 +12,10 @@ use crate::provider::{Job, Provider};
 use crate::run::{Executor, References, Trial};
 use crate::snapshot::{Recorder, Snapshot, lacking, wants};
 use crate::terms::{Network, Tier, TrialResult};
+
+/// A run of the reference may take this many times a trial's timeout, or with none, this long.
+const PATIENCE: f64 = 5.0;
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(1800);
 
 pub struct Lab {
     pub network: Network,
@@ -61,6 +66,11 @@ impl Lab {
     /// The snapshot of this point alone.
     pub(super) fn reference(&mut self, point: &Point) -> Result<Snapshot> {
         let case = Case { known: self.known.clone(), ..point.case(&self.case_name)? };
+        // The reference may hang just as the provider does.
+        self.recorder.timeout = case.variants[0]
+            .settings
+            .timeout
+            .map_or(DEFAULT_PATIENCE, |seconds| Duration::from_secs_f64(seconds * PATIENCE));
         let lacking = lacking(&case, &self.snapshot);
         if !lacking.is_empty() {
             self.snapshot = self.recorder.record(&case, &lacking, &self.snapshot, false)?;

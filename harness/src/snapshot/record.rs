@@ -39,13 +39,15 @@ pub fn lacking<'a>(case: &'a Case, snapshot: &Snapshot) -> Vec<&'a Variant> {
 
 /// Holds the reference providers, which start when they are first needed.
 pub struct Recorder {
+    /// For each run of the reference.
+    pub timeout: Duration,
     network: Network,
     workers: HashMap<&'static str, (Provider, Worker)>,
 }
 
 impl Recorder {
     pub fn new(network: Network) -> Self {
-        Self { network, workers: HashMap::new() }
+        Self { timeout: TIMEOUT, network, workers: HashMap::new() }
     }
 
     /// `old` with whatever these variants lack. What it has is kept as it is, if the CPU still
@@ -80,7 +82,8 @@ impl Recorder {
             let context = variants.iter().map(|variant| variant.settings.context).max().unwrap_or_default();
             let embeddings = wants.iter().any(|want| want.hidden);
             let settings = Settings { context, embeddings, ..case.model.reference_settings(&variants[0].settings) };
-            let mut reference = Reference { case, variants, settings, provider: &provider, worker: &mut worker };
+            let mut reference =
+                Reference { case, variants, settings, provider: &provider, worker: &mut worker, timeout: self.timeout };
             reference
                 .update(&mut new, wants)
                 .with_context(|| format!("cannot record {}::{}", case.name, variants[0].label))?;
@@ -98,6 +101,7 @@ struct Reference<'a> {
     settings: Settings,
     provider: &'a Provider,
     worker: &'a mut Worker,
+    timeout: Duration,
 }
 
 impl Reference<'_> {
@@ -164,7 +168,7 @@ impl Reference<'_> {
     }
 
     fn on_cpu(&mut self, job: &Job) -> Result<Vec<Pass>> {
-        let outcome = self.worker.run(job, TIMEOUT)?;
+        let outcome = self.worker.run(job, self.timeout)?;
         if outcome.is_err() {
             *self.worker = self.provider.worker()?;
         }

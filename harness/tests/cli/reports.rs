@@ -34,6 +34,7 @@ fn hostile_report(copies: usize) -> Project {
         }
         report["trials"].as_array_mut().unwrap().push(trial);
     }
+    report["planned"] = json!(copies * trials.len());
     project.write("hostile/report.json", report.to_string());
     project
 }

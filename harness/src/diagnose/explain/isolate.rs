@@ -3,7 +3,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -17,7 +16,6 @@ use crate::terms::*;
 
 /// Logits in one step, past which keeping every value would take gigabytes.
 const MOST_LOGITS: usize = 100_000_000;
-const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The CPU's values in a point's last step. Shrinking has left no step after the one that fails.
 pub struct Dissection {
@@ -29,7 +27,12 @@ pub struct Dissection {
 
 impl Dissection {
     pub fn new(search: &mut Search, point: &Point, scratch: &Path) -> Result<Self> {
-        let job = search.lab.job(point, &search.provider)?;
+        let trial = search.lab.trial(point, &search.provider)?;
+        let job = if search.failure.needs_no_reference() {
+            trial.job_without_reference()
+        } else {
+            search.lab.job(point, &search.provider)?
+        };
         let s = job.settings.clone();
         ensure!(s.tokens_per_call() * s.sequences * s.vocab_size <= MOST_LOGITS, "a step has too many values to keep");
         let layout = job.recipe.write_onnx(scratch)?;
@@ -37,7 +40,9 @@ impl Dissection {
             (scratch.join("values"), Settings { optimization: Optimization::None, graph_capture: false, ..s.clone() });
         let mut traced = Job { trace: Some(values.clone()), ..Job::new(point.model.basis(), plain, job.sequences) };
         traced.recipe.exposed = true;
-        Provider::start(&ProviderSpec::pinned("cpu"), search.lab.network)?.worker()?.run(&traced, TIMEOUT)??;
+        Provider::start(&ProviderSpec::pinned("cpu"), search.lab.network)?
+            .worker()?
+            .run(&traced, trial.timeout())??;
         let options = point.variant()?.options_for(&search.provider.info.name);
         Ok(Self { trace: Trace::read(&layout, &values)?, layout, settings: s, options })
     }
