@@ -183,5 +183,6 @@ pub fn last_line(report: &Report, paint: Paint) -> String {
     } else {
         String::new()
     };
-    format!("{}{} trials: {counts}{warning}", if report.complete { "" } else { "Partial: " }, report.trials.len())
+    let (partial, total) = (if report.complete { "" } else { "Partial: " }, report.trials.len());
+    format!("{partial}{total} trial{}: {counts}{warning}", if total == 1 { "" } else { "s" })
 }

@@ -105,7 +105,10 @@ fn describe_pass(probes: &[&Probe]) -> String {
         let error = worst.entry(verdict.class.as_deref().unwrap_or_default()).or_default();
         *error = error.max(verdict.worst_error().unwrap_or(0.0));
     }
-    let errors: Vec<String> = worst.iter().map(|(class, error)| format!("{error:.0e} in {class}")).collect();
+    let errors: Vec<String> = worst
+        .iter()
+        .map(|(class, error)| format!("{} in {class}", if *error == 0.0 { "0".into() } else { format!("{error:.0e}") }))
+        .collect();
     let mut text = format!("matches the CPU to within {}", errors.join(" and "));
     let mut reach = indexmap::IndexMap::<_, usize>::new();
     for probe in passes() {

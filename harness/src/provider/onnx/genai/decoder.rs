@@ -66,7 +66,10 @@ impl Decoder for GenAiDecoder {
         let (s, api) = (&job.settings, self.stack.api);
         let shared = s.cache == Cache::Shared
             || self.layout.shares_buffer && (s.cache == Cache::Auto || self.stack.target.native.must_share);
-        self.generator = Some(api.generator(self.load(job)?, job.sequences.len(), s.capacity(), shared)?);
+        // The kernel refuses a windowed cache of less than its window, which no application would ask for.
+        let windows = self.layout.cache.iter().filter_map(|tensor| tensor.window);
+        let slots = s.max_length.unwrap_or(windows.fold(s.total_length(), usize::max).min(s.context));
+        self.generator = Some(api.generator(self.load(job)?, job.sequences.len(), slots, shared)?);
         self.settings = s.clone();
         self.prompt_left = job.sequences.iter().map(|sequence| sequence.prompt.len()).max().unwrap_or(0);
         Ok(())
