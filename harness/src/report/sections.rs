@@ -153,7 +153,7 @@ pub fn describe_failure(trial: &TrialResult) -> String {
 
 fn describe_rerun(Rerun { repeats, earlier_jobs, memory_growth }: Rerun) -> String {
     let finding = match (repeats, earlier_jobs) {
-        (true, _) => "a fresh worker fails too, so the input is at fault and not a leak",
+        (true, _) => "a fresh worker fails too, so this input triggers it, and not a leak",
         (false, 0) => "both workers were fresh, so it comes and goes by itself",
         (false, _) => "a fresh worker does not fail so, which points to a leak or to stale state",
     };
