@@ -2,7 +2,7 @@
 import os
 import sys
 
-from measuring import EPDIFF, measure, write
+from measuring import EPDIFF, measure, record, write
 
 ROUNDS = 5
 FEEDS = """
@@ -29,7 +29,8 @@ if not os.path.exists("smol/genai_config.json"):
 write("feeds.py", FEEDS)
 write("cases/smol.yaml", "model: {path: ../smol}\ndecode: 0\nmatrix: {prompt_length: [2047, 2048, 2049]}\n")
 if not os.path.exists("snapshots/smol.json"):
-    print(f"record: {measure(EPDIFF, 'record', 'cases/smol.yaml').seconds:.0f} s")
+    cost, share = record()
+    print(f"record: {cost.seconds:.1f} s, {cost.megabytes:.0f} MiB, {share}")
 
 # In turns, so that a machine whose speed drifts treats both alike.
 rounds = [(measure(sys.executable, "-c", BARE), measure(EPDIFF, "run", "cases/smol.yaml", "-p", "cpu")) for _ in range(ROUNDS)]

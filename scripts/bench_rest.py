@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 
-from measuring import EPDIFF, measure, median, write
+from measuring import EPDIFF, measure, median, record, write
 
 SMALL = "model: {fixture: llama}\nlayers: 1\nhidden_size: 64\nffn_size: 64\nvocab_size: 264\ndecode: 1\n"
 TESTS = {"env": os.environ | {"EPDIFF_PROVIDERS": "cpu"}}
@@ -20,10 +20,24 @@ def row(what, cost, more=""):
     print(f"| {what} | {cost.seconds:.3g} s | {memory} | {more} |", flush=True)
 
 
-def in_the_runtime():
+def spent(*parts):
     with open("reports/latest/report.json") as file:
         timings = [trial["timing"] for trial in json.load(file)["trials"]]
-    return sum(timing[part] for timing in timings for part in ("load_seconds", "prefill_seconds", "decode_seconds"))
+    return sum(timing[f"{part}_seconds"] for timing in timings for part in parts)
+
+
+def in_the_runtime():
+    return spent("load", "prefill", "decode")
+
+
+def run_one_at_a_time(what, trials):
+    cost = measure(EPDIFF, "run", "-p", "cpu", "--jobs", "1")
+    row(f"`run --jobs 1`, {what}", cost, f"{(cost.seconds - in_the_runtime()) / trials * 1000:.2f} ms of its own a trial")
+
+
+def on_every_core(what, *command, **options):
+    cost = measure(*command, **options)
+    row(what, cost, f"{cost.cpu_seconds / cost.seconds:.1f} cores busy")
 
 
 def many(trials):
@@ -41,10 +55,9 @@ row("The same as nextest starts it", median(5, os.environ["CATALOG"], "--exact",
 for trials in (500, 5000):
     project(many(trials))
     measure(EPDIFF, "record")
-    cost = measure(EPDIFF, "run", "-p", "cpu", "--jobs", "1")
-    row(f"`run --jobs 1`, {trials} small trials", cost, f"{(cost.seconds - in_the_runtime()) / trials * 1000:.2f} ms of its own a trial")
-row("`run`, the same", measure(EPDIFF, "run", "-p", "cpu"))
-row("`cargo test`, the same", measure(os.environ["CATALOG"], **TESTS))
+    run_one_at_a_time(f"{trials:,} small trials", trials)
+on_every_core("`run`, the same", EPDIFF, "run", "-p", "cpu")
+on_every_core("`cargo test`, the same", os.environ["CATALOG"], **TESTS)
 for machine in "abcd":
     measure(EPDIFF, "run", "-p", "cpu", "--machine", machine, "--report-dir", f"night/{machine}")
 cost = measure(EPDIFF, "report", "night", "--against", "night")
@@ -53,6 +66,10 @@ for trials in (10_000, 100_000):
     project(many(trials))
     row(f"`cargo test -- --list`, {trials:,} trials", median(3, os.environ["CATALOG"], "--list", **TESTS))
 
+project(f"{SMALL}context: 64\nmatrix: {{seed: {list(range(200))}}}\n")
+measure(EPDIFF, "record")
+run_one_at_a_time("200 small trials, each with a model of its own", 200)
+
 large = {
     "a vocabulary of 151,936, 512 tokens": ("cpu", "vocab_size: 151936\nprompt_length: 512"),
     "a context of 32,768, in chunks": ("cpu", "layers: 1\nheads: 1\nkv_heads: 1\ncontext: 32768\nprompt_length: 32760\nprefill_chunk: 1024"),
@@ -60,9 +77,9 @@ large = {
 }
 for what, (provider, settings) in large.items():
     project(f"model: {{fixture: llama}}\n{settings}\n")
-    row(f"`record`, {what}", measure(EPDIFF, "record"))
+    row(f"`record`, {what}", *record())
     cost = measure(EPDIFF, "run", "-p", provider)
-    row("`run`, the same", cost, f"{cost.seconds / in_the_runtime():.2f} x its load and run calls")
+    row("`run`, the same", cost, f"{cost.seconds / in_the_runtime():.2f} x the runtime's calls; {spent('build'):.2f} s builds the model")
 
 project("model: {fixture: llama}\nsliding_window: 64\nprompt_length: 131\n")
 measure(EPDIFF, "record")
@@ -72,4 +89,9 @@ row("`bundle`, the same", measure(EPDIFF, "bundle", "t::", "-o", "bug.zip"))
 row("`replay`, the same", median(3, EPDIFF, "replay", "bug.zip", exits=1))
 project("model: {fixture: phi3}\nlayers: 4\nhidden_size: 3072\nheads: 32\nkv_heads: 32\nffn_size: 8192\nvocab_size: 32064\n")
 row("`fixture`, four layers of Phi-3 mini", measure(EPDIFF, "fixture", "-o", "model"))
+project(f"model: {{fixture: llama}}\nseed: {os.getpid()}\n")
+measure(EPDIFF, "fixture", "-o", "model")
+for state in ("cold", "its reference cached"):
+    # The fixture's random weights have no perplexity to speak of, and `--layers` leaves that out.
+    row(f"`check`, a small model up to 4,092 tokens, {state}", measure(EPDIFF, "check", "model", "-p", "cpu", "--layers", "2"))
 shutil.rmtree(work)

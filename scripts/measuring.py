@@ -1,4 +1,5 @@
 """What the benchmarks share: a command's time and memory."""
+import json
 import os
 import subprocess
 import sys
@@ -46,6 +47,13 @@ def measure(*command, exits=0, **options):
 
 def median(runs, *command, **options):
     return sorted(measure(*command, **options) for _ in range(runs))[runs // 2]
+
+
+def record(*arguments):
+    """Its cost, and that beside the time inside the runtime."""
+    cost = measure(EPDIFF, "record", "--json", *arguments)
+    floor = sum(snapshot["runtime_seconds"] for snapshot in json.loads(cost.output)["snapshots"])
+    return cost, f"{cost.seconds / floor:.2f} x the runtime's calls"
 
 
 def write(path, text):

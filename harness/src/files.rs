@@ -1,7 +1,7 @@
-//! Reading and writing files the same way everywhere, and where the cache is.
+//! Reading and writing files the same way everywhere.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,11 +12,14 @@ pub const MIB: u64 = 1 << 20;
 
 /// Reads text in UTF-8, or in whatever a byte-order mark announces.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= limit, "{} is larger than the limit of {} MiB", path.display(), limit / MIB);
+    let unreadable = || format!("cannot read {}", path.display());
+    let too_large = || format!("{} is larger than the limit of {} MiB", path.display(), limit / MIB);
+    let size = path.metadata().with_context(unreadable)?.len();
+    ensure!(size <= limit, too_large());
+    // A pipe has no size.
+    let mut bytes = Vec::with_capacity(size as usize);
+    File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).with_context(unreadable)?;
+    ensure!(bytes.len() as u64 <= limit, too_large());
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed && !text.contains('\0'), "{} is not UTF-8 text; save it as UTF-8", path.display());
     Ok(text.into_owned())
@@ -80,64 +83,28 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 pub fn sha256_of_file(path: &Path) -> Result<String> {
-    let hash = || -> std::io::Result<String> {
-        let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(hex::encode(hasher.finalize())),
-                count => hasher.update(&buffer[..count]),
-            }
+    let mut hasher = Sha256::new();
+    read_in_parts(path, |part| hasher.update(part))?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// Several times quicker than a hash, where only damage is looked for.
+pub fn crc32_of_file(path: &Path) -> Result<u32> {
+    let mut hasher = crc32fast::Hasher::new();
+    read_in_parts(path, |part| hasher.update(part))?;
+    Ok(hasher.finalize())
+}
+
+fn read_in_parts(path: &Path, mut take: impl FnMut(&[u8])) -> Result<()> {
+    let mut read = || -> std::io::Result<()> {
+        let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
+        while !file.fill_buf()?.is_empty() {
+            take(file.buffer());
+            file.consume(file.buffer().len());
         }
+        Ok(())
     };
-    hash().with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn cache_root() -> Result<PathBuf> {
-    Ok(match std::env::var_os("EPDIFF_CACHE").filter(|root| !root.is_empty()) {
-        Some(root) => std::path::absolute(root)?,
-        None => dirs::cache_dir().context("this user has no cache folder; set EPDIFF_CACHE")?.join("epdiff"),
-    })
-}
-
-/// Every folder that epdiff makes in the cache, and what it holds. `EPDIFF_CACHE` may hold other things too.
-pub const CACHE_SECTIONS: [(&str, &str); 8] = [
-    ("runtimes", "runtimes and drivers"),
-    ("built", "graphs built from checkpoints"),
-    ("references", "references of `check`"),
-    ("bundles", "unpacked bundles"),
-    ("catalog", "the built-in catalog"),
-    ("probes", "what providers said of themselves"),
-    ("scratch", "files of runs in progress"),
-    ("locks", "locks"),
-];
-
-/// A folder of the cache, created if it is missing.
-pub fn cache(section: &str) -> Result<PathBuf> {
-    debug_assert!(CACHE_SECTIONS.iter().any(|(name, _)| section.starts_with(name)));
-    let folder = cache_root()?.join(section);
-    fs::create_dir_all(&folder)
-        .with_context(|| format!("cannot create the cache at {}; set EPDIFF_CACHE", folder.display()))?;
-    Ok(folder)
-}
-
-/// Waits for a lock that all epdiff processes share. Dropping the file releases it.
-pub fn lock(name: &str) -> Result<File> {
-    let file = File::create(cache("locks")?.join(&sha256(name.as_bytes())[..16]))?;
-    file.lock().with_context(|| format!("cannot lock {name}"))?;
-    Ok(file)
-}
-
-/// Fills `folder` unless it exists. It appears whole or not at all.
-pub fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let _lock = lock(&folder.to_string_lossy())?;
-    if !folder.exists() {
-        let draft = tempfile::tempdir_in(cache("scratch")?)?;
-        let content = draft.path().join("content");
-        fs::create_dir(&content)?;
-        fill(&content)?;
-        fs::rename(content, folder)?;
-    }
-    Ok(())
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The files below `root` in order of name, leaving out what is hidden or what `enter` refuses.
@@ -168,38 +135,7 @@ pub fn shortest(path: &Path) -> PathBuf {
     path.strip_prefix(here).unwrap_or(path).into()
 }
 
-/// Makes room for `bytes` more among the models that epdiff has built, dropping the oldest past the limit.
-pub fn make_room(bytes: u64) -> Result<()> {
-    const DEFAULT_LIMIT_GB: u64 = 50;
-    let limit = std::env::var("EPDIFF_CACHE_LIMIT_GB")
-        .map_or(Ok(DEFAULT_LIMIT_GB), |limit| limit.parse())
-        .context("EPDIFF_CACHE_LIMIT_GB is not a whole number")?;
-    let (folder, mut built) = (cache("built")?, Vec::new());
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        let size = size_of_folder(&path);
-        built.push((std::cmp::Reverse(path.metadata()?.modified()?), size, path));
-    }
-    built.sort();
-    let mut total = bytes;
-    for (_, size, path) in built {
-        total += size;
-        if total > limit.saturating_mul(1_000_000_000) {
-            fs::remove_dir_all(path)?;
-        }
-    }
-    let disks = sysinfo::Disks::new_with_refreshed_list()?;
-    let disk = disks
-        .iter()
-        .filter(|disk| folder.starts_with(disk.mount_point()))
-        .max_by_key(|disk| disk.mount_point().as_os_str().len());
-    let free = disk.map_or(u64::MAX, sysinfo::Disk::available_space);
-    ensure!(
-        bytes <= free,
-        "it needs {} MiB in {}, and {} MiB is free; EPDIFF_CACHE moves the cache",
-        bytes / MIB,
-        folder.display(),
-        free / MIB
-    );
-    Ok(())
+/// The way from `root` down to `path`, spelled the same on every system.
+pub fn name_below(root: &Path, path: &Path) -> String {
+    path.strip_prefix(root).unwrap_or(path).to_string_lossy().replace('\\', "/")
 }

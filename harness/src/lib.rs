@@ -10,6 +10,9 @@
 pub mod files;
 
 #[doc(hidden)]
+pub mod cache;
+
+#[doc(hidden)]
 pub mod terms;
 
 #[doc(hidden)]

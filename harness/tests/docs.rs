@@ -23,3 +23,22 @@ fn the_page_of_settings_lists_each_as_the_code_declares_it() {
         assert!(page.contains(&format!("|---|\n{table}")), "docs/settings.md should have these rows:\n{table}");
     }
 }
+
+#[test]
+fn each_module_imports_only_from_those_above_it_in_the_page() {
+    let page = include_str!("../../docs/architecture.md").split("##").next().unwrap();
+    let cells = page.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
+    let layers: Vec<Vec<&str>> =
+        cells.map(|cell| cell.split(['`', ',', ' ']).filter(|name| !name.is_empty()).collect()).collect();
+    let layer = |module: &str| layers.iter().position(|names| names.contains(&module));
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("harness/src");
+    for path in epdiff::files::walk(&root, |name| !["lib.rs", "main.rs"].contains(&name)).unwrap() {
+        let name = epdiff::files::name_below(&root, &path);
+        let own = layer(name.split(['/', '.']).next().unwrap()).unwrap_or_else(|| panic!("the page lacks {name}"));
+        for rest in std::fs::read_to_string(&path).unwrap().split("crate::").skip(1) {
+            let ends = |c: char| if rest.starts_with('{') { c == '}' } else { !c.is_alphabetic() };
+            let mut modules = rest.split(ends).next().unwrap().split(|c: char| !c.is_alphabetic());
+            assert!(modules.all(|module| layer(module) <= Some(own)), "{name} imports crate::{rest:.20}");
+        }
+    }
+}

@@ -3,9 +3,8 @@
 use approx::assert_relative_eq;
 use epdiff::case::{Catalog, Request, seeded_prompt};
 use epdiff::digest::{Packed, Sketch, TOP, Top, spread};
+use epdiff::model::Tokenizer;
 use epdiff::model::fixture::{self, Exact, Quantized};
-use epdiff::model::{Tokenizer, onnx};
-use epdiff::snapshot::Snapshot;
 use epdiff::terms::{Family, Random, Settings, ZeroPoints, expression};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -69,12 +68,22 @@ proptest! {
     }
 
     #[test]
-    fn weights_are_exact_in_f16_and_codes_unpack(seed: u64, bits in select(vec![2, 4, 8]), block_size in select(vec![16, 32, 128]), packed: bool) {
+    fn weights_are_exact_in_f16_and_codes_unpack(seed: u64, bits in select(vec![2, 4, 8]), block_size in select(vec![16, 32, 128]), packed: bool, group_index: bool) {
         let zero_points = if packed { ZeroPoints::Packed } else { ZeroPoints::None };
-        let matrix = Quantized::generate(&mut Random::new(seed, ""), [3, 256], 0.05, &Settings { bits, block_size, zero_points, ..Settings::default() });
+        let matrix = Quantized::generate(&mut Random::new(seed, ""), [3, 256], 0.05, &Settings { bits, block_size, zero_points, group_index, ..Settings::default() });
         prop_assert_eq!(matrix.dense(), (0..3 * 256).map(|index| matrix.weight(index / 256, index % 256)).collect::<Vec<_>>());
         prop_assert!(matrix.dense().iter().all(|weight| half::f16::from_f32(*weight).to_f32() == *weight));
         prop_assert_eq!(&Quantized::pack((0..3 * 256).map(|index| matrix.code(index / 256, index % 256)), bits), &matrix.codes);
+    }
+
+    #[test]
+    fn quantising_moves_a_weight_by_at_most_a_step(seed: u64, columns in 1..100usize, block_size in select(vec![16, 32])) {
+        let weights = row(seed, 3 * columns);
+        let matrix = Quantized::from_weights([3, columns], &weights, block_size);
+        for (index, (rounded, weight)) in matrix.dense().iter().zip(weights).enumerate() {
+            let step = matrix.scales[index / columns * matrix.blocks() + index % columns / block_size].abs();
+            prop_assert!((rounded - weight).abs() <= 1.01 * step);
+        }
     }
 
     #[test]
@@ -120,15 +129,9 @@ proptest! {
     }
 
     #[test]
-    fn a_cut_snapshot_or_model_is_an_error(at: Index) {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let snapshot = include_bytes!("../../snapshots/block-size.json");
-        std::fs::write(&file, &snapshot[..at.index(snapshot.len() - 2)]).unwrap();
-        prop_assert!(Snapshot::read(file.path()).is_err());
-        onnx::write(onnx::smallest_model(), file.path()).unwrap();
-        let model = std::fs::read(&file).unwrap();
-std::fs::write(&file, &model[..at.index(model.len())]).unwrap();
-        prop_assert!(onnx::read(file.path()).is_err());
+    fn a_fixtures_text_is_what_its_tokenizer_decodes(tokens in proptest::collection::vec(0..1200u32, 0..20)) {
+        let tokenizer = Tokenizer::from_json(&fixture::tokenizer_json(1200).to_string()).unwrap();
+        prop_assert_eq!(fixture::text_of(&tokens), tokenizer.decode(&tokens).unwrap());
     }
 
     #[test]

@@ -9,6 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::{FORMAT, FileEntry, MANIFEST, Manifest};
+use crate::cache;
 use crate::files::{self, MIB};
 
 const MOST_FILES: usize = 1000;
@@ -21,7 +22,7 @@ const MOST_COMPRESSION: u64 = 20;
 /// Packs the files of `folder`, and returns `manifest` with them listed.
 pub fn write(mut manifest: Manifest, folder: &Path, zip: &Path) -> Result<Manifest> {
     for path in files::walk(folder, |_| true)? {
-        let name = path.strip_prefix(folder)?.to_string_lossy().replace('\\', "/");
+        let name = files::name_below(folder, &path);
         manifest.files.insert(name, FileEntry { size: path.metadata()?.len(), sha256: files::sha256_of_file(&path)? });
     }
     check_size(&manifest, u64::MAX)?;
@@ -69,8 +70,8 @@ impl Bundle {
                 "its manifest does not list `{name}`"
             );
         }
-        let folder = files::cache("bundles")?.join(&files::sha256_of_file(zip)?[..32]);
-        files::fill_once(&folder, |folder| {
+        let folder = cache::section("bundles")?.join(&files::sha256_of_file(zip)?[..32]);
+        cache::fill_once(&folder, |folder| {
             for (name, FileEntry { size, sha256 }) in &manifest.files {
                 check_name(name)?;
                 let (entry, path) =

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
+use indexmap::IndexMap;
 
 use super::file::CaseFile;
 use super::yaml::{Document, Mistakes};
 use super::{Case, FileOptions, KnownFailure, Override};
 use crate::bundle::Bundle;
+use crate::cache;
 use crate::files;
 use crate::model::{Model, TestData};
 use crate::terms::Network;
@@ -131,14 +133,14 @@ impl Loader<'_> {
 
 /// Each case's name and file.
 fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
-    let mut cases: Vec<(String, PathBuf)> = Vec::new();
+    let mut cases = IndexMap::<String, (String, PathBuf)>::new();
     for root in paths {
         ensure!(root.exists(), "there is no file or folder {}", root.display());
         let stem = |path: PathBuf| (path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path);
         let mut found: Vec<_> = files_in(root, &[YAML[0], YAML[1], "zip"])?.into_iter().map(stem).collect();
         for folder in if root.is_dir() { TestData::find(root)? } else { Vec::new() } {
             // Folders in a tree may share their last name.
-            let below = folder.strip_prefix(root)?.to_string_lossy().replace('\\', "/");
+            let below = files::name_below(root, &folder);
             let own = root.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
             found.push((if below.is_empty() { own } else { below }, folder));
         }
@@ -150,14 +152,14 @@ fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
         for (name, path) in found {
             ensure!(!name.contains("::"), "a case's name cannot hold `::`: {}", path.display());
             // Their snapshots would be one file on Windows and macOS.
-            match cases.iter().find(|(other, _)| other.eq_ignore_ascii_case(&name)) {
-                None => cases.push((name, path)),
+            match cases.get(&name.to_lowercase()) {
+                None => drop(cases.insert(name.to_lowercase(), (name, path))),
                 Some((_, other)) if other.canonicalize()? == path.canonicalize()? => {}
                 Some((_, other)) => bail!("two cases are called `{name}`: {} and {}", other.display(), path.display()),
             }
         }
     }
-    Ok(cases)
+    Ok(cases.into_values().collect())
 }
 
 /// `root` if it is a file, else the files below it with these extensions, but for hidden ones and those in `known/`.
@@ -182,8 +184,8 @@ fn unpack_built_in() -> Result<PathBuf> {
         folder.entries().iter().flat_map(of).collect()
     }
     let everything: Vec<&[u8]> = BUILT_IN.iter().flat_map(|(_, folder)| contents(folder)).collect();
-    let root = files::cache("catalog")?.join(&files::sha256(&everything.concat())[..16]);
-    files::fill_once(&root, |root| {
+    let root = cache::section("catalog")?.join(&files::sha256(&everything.concat())[..16]);
+    cache::fill_once(&root, |root| {
         for (name, folder) in &BUILT_IN {
             std::fs::create_dir(root.join(name))?;
             folder.extract(root.join(name))?;

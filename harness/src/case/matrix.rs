@@ -11,6 +11,8 @@ use crate::terms::{Condition, spell};
 
 const MOST_VARIANTS: usize = 100_000;
 const MOST_PAIRS: usize = 20_000;
+/// Each variant has its own copy of its values.
+const MOST_TEXT: usize = 256 << 20;
 
 /// The values of one swept setting. It is never empty.
 pub type Axis = Vec<Assignment>;
@@ -50,23 +52,30 @@ impl Matrix {
         }
         let mut variants = IndexMap::new();
         let mut add = |variant: Variant| drop(variants.insert(variant.label.clone(), variant));
-        let swept = |point: &[usize]| document.keep(self.variant(resolver, &self.axes, point, &self.exclude)).flatten();
+        let swept = |point: &[usize]| document.keep(self.variant(resolver, &self.axes, point, &self.exclude));
         // A case of nothing but `include` means those variants alone.
         if !self.axes.is_empty() || self.include.is_empty() {
             let points = match self.sample {
                 Sample::All => product(&self.axes).collect(),
                 Sample::Pairwise => {
-                    pairwise::cover(&self.axes.iter().map(Vec::len).collect::<Vec<_>>(), |point| swept(point).is_some())
+                    // A point with a mistake will do, or the search would go on long after the case is lost.
+                    let sizes: Vec<usize> = self.axes.iter().map(Vec::len).collect();
+                    pairwise::cover(&sizes, |point| document.has_mistakes() || !matches!(swept(point), Some(None)))
                 }
             };
-            points.iter().filter_map(|point| swept(point)).for_each(&mut add);
+            points
+                .iter()
+                .take_while(|_| !document.is_full())
+                .filter_map(|point| swept(point).flatten())
+                .for_each(&mut add);
         }
         for axes in &self.include {
             product(axes)
+                .take_while(|_| !document.is_full())
                 .filter_map(|point| document.keep(self.variant(resolver, axes, &point, &[])).flatten())
                 .for_each(&mut add);
         }
-        if variants.is_empty() && document.check().is_ok() {
+        if variants.is_empty() && !document.has_mistakes() {
             document.keep::<()>(Err(self
                 .mistake("no variant is left: each is excluded or asks for a combination that does not exist".into())));
         }
@@ -85,9 +94,15 @@ impl Matrix {
             return Err(self.mistake(format!("the matrix has {pairs} pairs of values; the limit is {MOST_PAIRS}")));
         }
         let swept = if self.sample == Sample::All { size(&self.axes) } else { pairs };
+        let assignments = self.axes.iter().chain(self.include.iter().flatten()).flatten().chain(&self.fixed);
+        let longest = assignments.map(|assignment| assignment.text.len()).max().unwrap_or(0);
         match self.include.iter().map(size).fold(swept, usize::saturating_add) {
             count if count > MOST_VARIANTS => Err(self.mistake(format!(
                 "the matrix has {count} variants and the limit is {MOST_VARIANTS}; try `sample: pairwise`"
+            ))),
+            count if count * longest > MOST_TEXT => Err(self.mistake(format!(
+                "{count} variants with a value of {longest} bytes are past the limit of {} MiB; use `prompt_file`",
+                MOST_TEXT >> 20
             ))),
             _ => Ok(()),
         }

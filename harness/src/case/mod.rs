@@ -57,14 +57,6 @@ impl Case {
     pub fn has_own_reference(&self) -> bool {
         self.model.test_data().is_some() || Bundle::is_at(&self.path)
     }
-
-    /// A model that is given token ids needs no tokenizer, and its text is then those ids.
-    pub fn text_of(&self, settings: &Settings, tokens: &[u32]) -> String {
-        self.model
-            .tokenizer(settings)
-            .and_then(|tokenizer| tokenizer.decode(tokens))
-            .unwrap_or_else(|_| format!("{tokens:?}"))
-    }
 }
 
 #[derive(Clone, Debug)]

@@ -147,26 +147,24 @@ impl<'a> Given<'a> {
         Mistake { place, cause: cause.into() }
     }
 
-    /// Applies a setting, after those that its expression names.
-    fn apply(self, name: &str, settings: &mut Settings, waiting: &mut Vec<&'a str>) -> Result<(), Mistake> {
+    /// Applies a setting, after those that its expression names. `seen` has each expression that was met, and
+    /// whether it is done.
+    fn apply(self, name: &str, settings: &mut Settings, seen: &mut HashMap<&'a str, bool>) -> Result<(), Mistake> {
         let Some(given @ Assignment { key: Key::Setting(setting), .. }) = self.find(name) else { return Ok(()) };
         if !given.is_expression() {
             return setting.set(settings, &given.text).map_err(|cause| given.mistake(cause));
         }
-        if waiting.contains(&setting.name) {
-            return Err(given.mistake(format!("`{name}` depends on itself")));
-        }
-        waiting.push(setting.name);
-        let mut known = HashMap::new();
+        match seen.get(name) {
+            Some(true) => return Ok(()),
+            Some(false) => return Err(given.mistake(format!("`{name}` depends on itself"))),
+            None => seen.insert(setting.name, false),
+        };
         let value = expression::evaluate(&given.text, &mut |name| {
             Setting::named(name)?;
-            if !known.contains_key(name) {
-                self.apply(name, settings, waiting).map_err(|mistake| mistake.cause)?;
-                known.insert(name.to_owned(), settings.count(name)?);
-            }
-            Ok(known[name])
+            self.apply(name, settings, seen).map_err(|mistake| mistake.cause)?;
+            settings.count(name)
         });
-        waiting.pop();
+        seen.insert(setting.name, true);
         value.and_then(|value| setting.set(settings, &value.to_string())).map_err(|cause| given.mistake(cause))
     }
 }
@@ -204,7 +202,7 @@ impl<'a> Resolver<'a> {
     pub fn resolve(&self, given: Given) -> Result<Variant, Mistake> {
         let (mut settings, mut options) = (self.model.defaults(), self.model.options());
         for name in ["vocab_size", "chat"] {
-            given.apply(name, &mut settings, &mut Vec::new())?;
+            given.apply(name, &mut settings, &mut HashMap::new())?;
         }
         let given_prompt = self.given_prompt(given, &settings)?;
         if let Some(tokens) = &given_prompt {
@@ -216,7 +214,7 @@ impl<'a> Resolver<'a> {
                     return Err(assignment
                         .mistake(format!("`{}` shapes a fixture, and cannot be changed in this model", setting.name)));
                 }
-                Key::Setting(setting) => given.apply(setting.name, &mut settings, &mut Vec::new())?,
+                Key::Setting(setting) => given.apply(setting.name, &mut settings, &mut HashMap::new())?,
                 Key::Option(option) => drop(options.insert(
                     option.clone(),
                     option.spell(&assignment.text).map_err(|cause| assignment.mistake(cause))?,

@@ -73,12 +73,21 @@ impl Document {
 
     /// Notes a mistake and goes on, so that one run shows them all.
     pub fn keep<T>(&self, result: Result<T, Mistake>) -> Option<T> {
-        let mut mistakes = self.mistakes.borrow_mut();
-        result
-            .map_err(|mistake| {
-                (mistakes.len() < MOST_MISTAKES_SHOWN && !mistakes.contains(&mistake)).then(|| mistakes.push(mistake))
-            })
-            .ok()
+        let note = |mistake| {
+            if !self.is_full() && !self.mistakes.borrow().contains(&mistake) {
+                self.mistakes.borrow_mut().push(mistake);
+            }
+        };
+        result.map_err(note).ok()
+    }
+
+    pub fn has_mistakes(&self) -> bool {
+        !self.mistakes.borrow().is_empty()
+    }
+
+    /// Whether it has as many mistakes as are shown.
+    pub fn is_full(&self) -> bool {
+        self.mistakes.borrow().len() >= MOST_MISTAKES_SHOWN
     }
 
     pub fn check(&self) -> Result<(), Mistakes> {

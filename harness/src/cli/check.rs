@@ -48,8 +48,7 @@ pub struct Check {
 fn suspect_hang(probes: &[Probe], provider: &str, silence: Duration) -> Option<anyhow::Error> {
     let timings =
         probes.iter().filter(|probe| probe.result.provider == provider).filter_map(|probe| probe.result.timing);
-    let slowest =
-        timings.map(|timing| timing.load_seconds + timing.prefill_seconds + timing.decode_seconds).reduce(f64::max)?;
+    let slowest = timings.map(|timing| timing.seconds()).reduce(f64::max)?;
     (silence.as_secs_f64() > 60.0 + 30.0 * slowest).then(|| {
         anyhow::anyhow!("{provider} may hang: it had been silent for {} s when the time was up", silence.as_secs())
     })
@@ -100,7 +99,7 @@ impl Check {
 
         let source =
             Source::new(SourceKind::Model, check.model.file().context("a model has a file")?, &check.overrides);
-        let (cases, mut live) = ([(check.name.clone(), source)].into(), self.report.live(None));
+        let (cases, mut live) = ([(check.name.clone(), source)].into(), self.report.live(None)?);
         live.take(Event::Started(Roster { cases, ..providers.roster(findings.probes.len()) }))?;
         for (place, probe) in findings.probes.iter().enumerate() {
             live.take(Event::Finished(Box::new(TrialResult { place, ..probe.result.clone() })))?;

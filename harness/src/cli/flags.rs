@@ -106,7 +106,7 @@ pub struct ReportFlags {
 }
 
 impl ReportFlags {
-    pub fn live(&self, shard: Option<Shard>) -> Live {
+    pub fn live(&self, shard: Option<Shard>) -> Result<Live> {
         Live::new(shard, &self.machine, &self.folder.report_dir)
     }
 }

@@ -7,7 +7,8 @@ use clap::{Args, CommandFactory, ValueEnum};
 use indicatif::HumanBytes;
 
 use super::{Cli, Exit, print, print_rows};
-use crate::files::{self, CACHE_SECTIONS};
+use crate::cache;
+use crate::files;
 use crate::report::printable;
 use crate::terms::command_line;
 
@@ -62,11 +63,12 @@ enum Action {
 
 impl Cache {
     pub fn execute(self) -> Result<Exit> {
-        let root = files::cache_root()?;
+        let root = cache::root()?;
         print(&format!("{}\n", printable(&root.to_string_lossy())));
         let mut rows = Vec::new();
         // A lock that is removed while it is held would be taken twice.
-        for (name, holds) in CACHE_SECTIONS.into_iter().filter(|(name, _)| *name != "locks" && root.join(name).exists())
+        for (name, holds) in
+            cache::SECTIONS.into_iter().filter(|(name, _)| *name != "locks" && root.join(name).exists())
         {
             rows.push([
                 format!("  {name}"),

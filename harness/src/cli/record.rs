@@ -55,15 +55,19 @@ impl Record {
             if new != old {
                 new.write(&case.snapshot)?;
             }
-            Ok((case.snapshot.display().to_string(), if new == old { "unchanged" } else { "written" }))
+            Ok((
+                case.snapshot.display().to_string(),
+                if new == old { "unchanged" } else { "written" },
+                std::mem::take(&mut recorder.runtime_seconds),
+            ))
         };
         let mut done = Vec::new();
-        let finish = |(path, state): (String, &str)| {
+        let finish = |(path, state, runtime_seconds): (String, &str, f64)| {
             progress.inc(1);
             if !self.common.json {
                 progress.suspend(|| print(&format!("{state:<9} {}\n", printable(&path))));
             }
-            done.push(json!({"path": path, "state": state}));
+            done.push(json!({"path": path, "state": state, "runtime_seconds": runtime_seconds}));
             Ok(())
         };
         let jobs = if work.iter().all(|(case, _)| case.model.family().is_some()) { self.cases.jobs() } else { 1 };

@@ -38,7 +38,7 @@ impl Run {
         let jobs = if self.repeat > 0 { 1 } else { self.cases.jobs() };
         let catalog = self.cases.load(network)?;
         named.iter().try_for_each(|spec| provider::row(&spec.name).map(drop))?;
-        let mut live = self.report.live(self.shard);
+        let mut live = self.report.live(self.shard)?;
         let providers = Providers::start(&named, network).or_else(|error| live.abandon(error))?;
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;
@@ -63,6 +63,9 @@ impl Run {
         });
         roster.cases = sources.collect();
         executor.run_all(&trials, roster, jobs, |event| live.take(event)).or_else(|error| live.abandon(error))?;
+        // Their memory is freed before the report takes its own.
+        drop((executor, trials));
+        drop((catalog, providers));
         let report = live.finish()?;
         if self.common.json {
             print_json(&report)?;

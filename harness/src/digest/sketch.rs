@@ -76,13 +76,16 @@ pub struct Row {
 pub fn spread(values: &[f32]) -> f32 {
     let origin = values.first().map_or(0.0, |first| f64::from(*first));
     let (mut sums, mut squares) = ([0f64; LANES], [0f64; LANES]);
-    for group in values.chunks(LANES) {
+    let mut add = |group: &[f32]| {
         for ((sum, square), value) in sums.iter_mut().zip(&mut squares).zip(group) {
             let value = f64::from(*value) - origin;
             *sum += value;
             *square += value * value;
         }
-    }
+    };
+    let (groups, rest) = values.as_chunks::<LANES>();
+    groups.iter().for_each(|group| add(group));
+    add(rest);
     let mean = |lanes: [f64; LANES]| lanes.iter().sum::<f64>() / values.len() as f64;
     (mean(squares) - mean(sums).powi(2)).max(0.0).sqrt() as f32
 }

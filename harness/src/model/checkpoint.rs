@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::config::{self, field};
 use super::onnx::{self, Builder, DataFile, Element, Graph, Tensor, ValueInfo};
+use crate::cache;
 use crate::files::{self, MIB};
 
 /// Raised whenever the same checkpoint would give other files.
@@ -40,8 +41,8 @@ impl Checkpoint {
         );
         let count = |pointer| {
             field::<usize>(&json, &[pointer])?
-                .filter(|count| *count > 0)
-                .with_context(|| format!("config.json lacks `{}`", &pointer[1..]))
+                .filter(|count| (1..=1 << 24).contains(count))
+                .with_context(|| format!("config.json has no usable `{}`", &pointer[1..]))
         };
         let heads = count("/num_attention_heads")?;
         let mut checkpoint = Self {
@@ -70,12 +71,12 @@ impl Checkpoint {
             .iter()
             .map(|shard| Ok((fs::canonicalize(shard)?, shard.metadata()?.len(), shard.metadata()?.modified()?)))
             .collect::<Result<Vec<_>>>()?;
-        let built =
-            files::cache("built")?.join(&files::sha256(format!("{BUILDER} {stamps:?} {}", self.json).as_bytes())[..16]);
+        let built = cache::section("built")?
+            .join(&files::sha256(format!("{BUILDER} {stamps:?} {}", self.json).as_bytes())[..16]);
         if !built.exists() {
-            files::make_room(2 * stamps.iter().map(|(_, size, _)| size).sum::<u64>())?;
+            cache::make_room(2 * stamps.iter().map(|(_, size, _)| size).sum::<u64>())?;
         }
-        files::fill_once(&built, |folder| {
+        cache::fill_once(&built, |folder| {
             eprintln!("Building an f32 graph from the checkpoint");
             let maps = shards.iter().map(|shard| onnx::map(shard)).collect::<Result<Vec<_>>>()?;
             let read = |index: usize| {

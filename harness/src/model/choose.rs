@@ -87,7 +87,7 @@ pub fn model_file(path: &Path) -> Result<PathBuf> {
 pub fn list(folder: &Path) -> Result<Vec<Listed>> {
     let listed = |file: PathBuf| Listed {
         size: file.metadata().ok().map(|about| about.len()),
-        path: file.strip_prefix(folder).unwrap_or(&file).to_string_lossy().replace('\\', "/"),
+        path: files::name_below(folder, &file),
     };
     Ok(files::walk(folder, |_| true)?.into_iter().map(listed).collect())
 }

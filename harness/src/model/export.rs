@@ -163,9 +163,11 @@ fn own_settings(config: &Config, model: &ModelProto, layout: &Layout) -> Result<
     let (defaults, grouped) = (Settings::default(), layout.operators.contains_key("GroupQueryAttention"));
     let captured = grouped && config.shares_buffer && config.options.captures_graph;
     Ok(Settings {
-        context: config.context.unwrap_or(ASSUMED_CONTEXT).saturating_sub(config.reserved_positions),
+        context: Settings::usable_context(
+            config.context.unwrap_or(ASSUMED_CONTEXT).saturating_sub(config.reserved_positions),
+        ),
         vocab_size: vocab_size
-            .filter(|size| *size > 1)
+            .filter(|size| (2..=1 << 24).contains(size))
             .context("neither the graph nor a config beside it gives the vocabulary's size")?,
         layers: layout.cache.len() / 2,
         block_size: model

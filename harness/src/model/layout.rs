@@ -77,12 +77,10 @@ impl Layout {
 
     /// Of any graph, with nothing known of its inputs and outputs.
     pub(super) fn bare(model: &ModelProto, graph: &Path) -> Result<Self> {
-        let mut operators = BTreeMap::new();
-        model.graph.all_nodes().for_each(|node| *operators.entry(node.op_type.clone()).or_default() += 1);
         Ok(Self {
             data_files: onnx::external_files(model, graph.parent().unwrap_or(Path::new(".")))?,
             graph: graph.into(),
-            operators,
+            operators: model.graph.operators(),
             outputs: model.graph.output.iter().map(|output| output.name.clone()).collect(),
             nested_work: model
                 .graph

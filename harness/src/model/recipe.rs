@@ -29,7 +29,6 @@ pub enum Basis {
 pub struct Recipe {
     pub basis: Basis,
     pub settings: Settings,
-    pub rounding: Option<Rounding>,
     /// Makes every value an output.
     pub exposed: bool,
 }
@@ -42,7 +41,7 @@ impl Recipe {
         for setting in Setting::ALL.iter().filter(|setting| setting.scope == Scope::Fixture) {
             setting.copy(s, &mut settings);
         }
-        Self { basis, settings, rounding: None, exposed: false }
+        Self { basis, settings, exposed: false }
     }
 
     /// Writes into `folder` what the runtime needs. A user's model that needs no change stays where it is.
@@ -69,10 +68,7 @@ impl Recipe {
                     return Ok(export.layout);
                 }
                 self.rewrite(&mut model, &export.settings, &export.layout)?;
-                let original = path.parent().context("a file has a folder")?;
-                for file in onnx::external_files(&model, original)? {
-                    share(&original.join(&file), &folder.join(file))?;
-                }
+                share_weights(&model, path, folder)?;
                 (export.config, model)
             }
             Basis::TestData(folder) => {
@@ -81,8 +77,7 @@ impl Recipe {
             }
             Basis::Gguf { path, .. } => bail!("{} is a GGUF, which only llama.cpp runs", path.display()),
         };
-        onnx::write(model, &graph)?;
-        Layout::new(&config, &onnx::read(&graph)?, &graph)
+        Layout::new(&config, &write_for_loading(model, &graph)?, &graph)
     }
 
     /// Like `write_onnx`, but a user's model that needs no change is linked into `folder` too.
@@ -121,8 +116,33 @@ impl Recipe {
         if self.exposed {
             model.graph.expose_every_value();
         }
-        self.rounding.map_or(Ok(()), |rounding| rewrite::simulate(model, rounding))
+        Ok(())
     }
+}
+
+impl Layout {
+    /// Writes the model into `folder` with the rounding of a narrower type added.
+    pub fn write_rounded(&self, rounding: Rounding, folder: &Path) -> Result<Self> {
+        let (mut model, graph) = (onnx::read(&self.graph)?, folder.join("model.onnx"));
+        rewrite::simulate(&mut model, rounding)?;
+        share_weights(&model, &self.graph, folder)?;
+        let data_files = onnx::external_files(&write_for_loading(model, &graph)?, folder)?;
+        Ok(Self { graph, data_files, ..self.clone() })
+    }
+}
+
+/// Many weights go beside the graph, where the runtime maps them and a rewrite links to them. Returns what was written.
+fn write_for_loading(mut model: ModelProto, graph: &Path) -> Result<ModelProto> {
+    const MOST_INLINE_BYTES: usize = 16 << 20;
+    onnx::spill_past(MOST_INLINE_BYTES, &mut model, graph)?;
+    onnx::write(model.clone(), graph)?;
+    Ok(model)
+}
+
+/// Links the files that a rewritten model still needs, from beside the `original` graph into `folder`.
+fn share_weights(model: &ModelProto, original: &Path, folder: &Path) -> Result<()> {
+    let original = original.parent().context("a file has a folder")?;
+    onnx::external_files(model, original)?.iter().try_for_each(|file| share(&original.join(file), &folder.join(file)))
 }
 
 /// The runtime wants weights in the graph's own folder, and refuses a symbolic link out of it.

@@ -236,6 +236,16 @@ impl Model {
         self.tokenizer(settings)?.encode(&chat::as_user_turn(&export.folder, text)?)
     }
 
+    /// A model that is given token ids needs no tokenizer, and its text is then those ids.
+    pub fn text_of(&self, settings: &Settings, tokens: &[u32]) -> String {
+        if self.family().is_some() {
+            return fixture::text_of(tokens);
+        }
+        self.tokenizer(settings)
+            .and_then(|tokenizer| tokenizer.decode(tokens))
+            .unwrap_or_else(|_| format!("{tokens:?}"))
+    }
+
     pub fn tokenizer(&self, settings: &Settings) -> Result<Arc<Tokenizer>> {
         let mut tokenizers = self.tokenizers.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(tokenizer) = tokenizers.get(&settings.vocab_size) {

@@ -46,3 +46,12 @@ impl Tokenizer {
         }
     }
 }
+
+/// For each byte in order. Byte-level BPE shows one that does not print as the next free character from U+0100.
+pub(super) fn byte_symbols() -> impl Iterator<Item = char> {
+    let mut spare = '\u{100}'..;
+    (0..=u8::MAX).filter_map(move |byte| match byte {
+        b'!'..=b'~' | 0xa1..=0xac | 0xae.. => Some(byte.into()),
+        _ => spare.next(),
+    })
+}

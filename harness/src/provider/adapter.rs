@@ -10,6 +10,7 @@ use super::Job;
 use super::decode::Decoder;
 use super::install::Package;
 use super::stand_alone::{Instructions, Reproduction};
+use super::workshop::Workshop;
 use crate::digest::{Arithmetic, Float};
 use crate::model::Basis;
 use crate::terms::*;
@@ -120,11 +121,11 @@ pub(super) struct Started {
 }
 
 pub(super) trait Runtime {
-    /// Writes the job's model into `folder` and loads it. Later jobs that share the session reuse it.
-    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>>;
+    /// Has the job's model written, and loads it. Later jobs that share the session reuse it.
+    fn open(&mut self, job: &Job, workshop: &mut Workshop) -> Result<Box<dyn Decoder>>;
 
     /// Creates a session of the smallest model with these options, and drops it.
-    fn try_options(&mut self, options: &Options, folder: &Path) -> Result<()>;
+    fn try_options(&mut self, options: &Options, workshop: &mut Workshop) -> Result<()>;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -71,7 +71,8 @@ pub(super) fn drive(decoder: &mut dyn Decoder, job: &Job) -> Result<Observation>
         decoder.rewind(branch.length)?;
         let mut track = [Track::new(job, branch.length, branch.length)];
         for token in branch.forced.chunks(1) {
-            step(decoder, &[token], &mut track)?;
+            timing.decode_seconds += step(decoder, &[token], &mut track)?;
+            timing.decode_tokens += 1;
         }
         let [mut track] = track;
         track.pass.mean.0.extend(tracks[0].mean(branch.length));
@@ -187,7 +188,9 @@ impl<'a> Track<'a> {
     }
 
     fn row(&self, values: &[f32], position: usize) -> Row {
-        let spread = if self.job.detail == Detail::Reference { spread(values) } else { 0.0 };
+        // A simulation is measured against the spread of the reference itself.
+        let spread =
+            if self.job.detail == Detail::Reference && self.job.rounding.is_none() { spread(values) } else { 0.0 };
         Row { position: position as u32, spread, sketch: Sketch::of(values, position) }
     }
 

@@ -1,19 +1,19 @@
 //! What a worker is asked to run, and what it saw. An observation holds no judgement.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::protocol::Unprepared;
 use crate::digest::{Packed, Row, Top};
 use crate::model::onnx::Tensor;
-use crate::model::{Basis, Layout, Recipe};
+use crate::model::{Basis, Recipe, Rounding};
 use crate::terms::{Options, Placement, Settings, Timing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub recipe: Recipe,
+    /// Added to the model, to measure a budget.
+    pub rounding: Option<Rounding>,
     pub settings: Settings,
     pub options: Options,
     pub sequences: Vec<Sequence>,
@@ -52,19 +52,16 @@ impl Job {
     /// With no options, and no detail but digests.
     pub fn new(basis: Basis, settings: Settings, sequences: Vec<Sequence>) -> Self {
         let (recipe, options, branches) = (Recipe::new(basis, &settings), Options::default(), Vec::new());
-        Self { recipe, settings, options, sequences, branches, detail: Detail::Digests, trace: None }
+        Self { recipe, rounding: None, settings, options, sequences, branches, detail: Detail::Digests, trace: None }
     }
 
     /// Whether a session that was opened for one job serves the other.
     pub fn shares_session_with(&self, other: &Self) -> bool {
         let session = |s: &Settings| (s.optimization, s.prepacking, s.memory_pattern, s.threads, s.graph_capture);
         self.recipe == other.recipe
+            && self.rounding == other.rounding
             && self.options == other.options
             && session(&self.settings) == session(&other.settings)
-    }
-
-    pub(super) fn write_onnx(&self, folder: &Path) -> Result<Layout> {
-        self.recipe.write_onnx(folder).context(Unprepared)
     }
 }
 

@@ -9,6 +9,7 @@ use super::adapter::Launch;
 use super::install::Package;
 use super::protocol::Hello;
 use super::{Row, Worker, row, vulkan};
+use crate::cache;
 use crate::files::{self, MIB};
 use crate::terms::*;
 
@@ -41,10 +42,16 @@ pub fn is_installed(spec: &ProviderSpec) -> bool {
     packages(spec, host).is_ok_and(|packages| packages.iter().all(|package| package.is_installed(host)))
 }
 
+/// Fetches what is missing or damaged.
 pub fn install(spec: &ProviderSpec, platform: Platform, network: Network) -> Result<()> {
-    for package in packages(spec, platform)?.iter().filter(|package| !package.is_installed(platform)) {
-        ensure!(network == Network::Allowed, "not installed; run `epdiff install {}`", spec.unlabelled());
-        package.install(platform)?;
+    let remedy = || format!("run `epdiff install {}`", spec.unlabelled());
+    for package in packages(spec, platform)? {
+        if network == Network::Allowed {
+            package.install(platform)?;
+        } else {
+            ensure!(package.is_installed(platform), "not installed; {}", remedy());
+            cache::check(&package.folder_for(platform)?).map_err(|damage| anyhow!("{damage}; {}", remedy()))?;
+        }
     }
     Ok(())
 }
@@ -91,12 +98,14 @@ impl Provider {
     /// Each worker is still checked against that probe.
     pub fn recall(spec: &ProviderSpec, network: Network) -> Result<Self> {
         let row = row(&spec.name)?;
-        install(spec, Platform::host(), network)?;
+        if !is_installed(spec) {
+            install(spec, Platform::host(), network)?;
+        }
         let launches = row.adapter.launches(spec)?;
         let stamp = |file| std::fs::metadata(file).and_then(|about| Ok((about.len(), about.modified()?))).ok();
         let stamps: Vec<_> = launches.iter().flat_map(|launch| &launch.files).map(stamp).collect();
         let key = format!("{} {} {launches:?} {stamps:?}", env!("CARGO_PKG_VERSION"), spec.label);
-        let path = files::cache("probes")?.join(files::sha256(key.as_bytes()));
+        let path = cache::section("probes")?.join(files::sha256(key.as_bytes()));
         if let Ok((info, devices, launch)) = files::read_json(&path, MIB) {
             return Ok(Self { row, info, devices, launch, spare: Mutex::default(), vetted: Mutex::default() });
         }
@@ -134,7 +143,7 @@ impl Provider {
         let (worker, info) = Worker::start(&Launch { probes: is_plain, ..self.launch.clone() })
             .with_context(|| format!("{} no longer starts", self.info.label))?;
         if (&info.version, &info.device) != (&self.info.version, &self.info.device) {
-            std::fs::remove_dir_all(files::cache("probes")?)?;
+            std::fs::remove_dir_all(cache::section("probes")?)?;
             bail!(
                 "{} is now {} on {}, not what was planned for; run again",
                 self.info.label,

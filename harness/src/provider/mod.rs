@@ -19,6 +19,7 @@ mod vetting;
 mod vulkan;
 mod web;
 pub mod worker;
+mod workshop;
 
 pub use adapter::{Refusal, Row};
 pub use exact::observe_exactly;

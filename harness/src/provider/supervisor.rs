@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::adapter::Launch;
 use super::protocol::{Hello, MARK, Reply, Request, WORKER_FLAG};
 use super::{Job, Observation};
-use crate::files;
+use crate::cache;
 use crate::terms::{Failure, FailureKind, Options};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -37,7 +37,7 @@ pub struct Worker {
 
 impl Worker {
     pub(super) fn start(launch: &Launch) -> Result<(Self, Hello)> {
-        let scratch = tempfile::tempdir_in(files::cache("scratch")?)?;
+        let scratch = cache::scratch()?;
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(WORKER_FLAG).arg(scratch.path()).envs(launch.environment.iter().cloned());
         // Turning telemetry off through the API would come after its first event.

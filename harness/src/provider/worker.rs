@@ -3,14 +3,14 @@
 use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
 use super::adapter::{Runtime, Started};
 use super::decode::{Decoder, drive};
 use super::protocol::{Hello, MARK, Reply, Request, Unprepared, WORKER_FLAG};
+use super::workshop::Workshop;
 use super::{Job, Observation, row};
 use crate::terms::{Failure, FailureKind};
 
@@ -27,7 +27,7 @@ pub fn serve_if_asked_with(mut intercept: impl FnMut(&mut Job, &Path) -> Result<
     else {
         return;
     };
-    let mut state = State { scratch: scratch.clone(), runtime: None, open: None };
+    let mut state = State { workshop: Workshop::new(&scratch), scratch: scratch.clone(), runtime: None, open: None };
     let (sender, requests) = mpsc::channel();
     // On a thread of its own, so that the end of the pipe is seen even while a kernel hangs.
     std::thread::spawn(move || {
@@ -58,8 +58,9 @@ fn reply_to_error(error: anyhow::Error) -> Reply {
 struct State {
     scratch: PathBuf,
     runtime: Option<Box<dyn Runtime>>,
-    /// The last session, the job that it was opened for, and its files.
-    open: Option<(Box<dyn Decoder>, Job, TempDir)>,
+    /// The last session, and the job that it was opened for.
+    open: Option<(Box<dyn Decoder>, Job)>,
+    workshop: Workshop,
 }
 
 impl State {
@@ -72,8 +73,8 @@ impl State {
                 Ok(Reply::Ready(Hello { version, device, devices, libraries }))
             }
             Request::Try(options) => {
-                let folder = tempfile::tempdir_in(&self.scratch).context(Unprepared)?;
-                self.runtime.as_mut().context("the worker was not started")?.try_options(&options, folder.path())?;
+                let runtime = self.runtime.as_mut().context("the worker was not started")?;
+                runtime.try_options(&options, &mut Workshop::new(&self.scratch))?;
                 Ok(Reply::Accepted)
             }
             Request::Run(mut job) => {
@@ -85,20 +86,20 @@ impl State {
 
     fn run(&mut self, job: &Job) -> Result<Observation> {
         let started = Instant::now();
+        self.workshop.spent = Duration::ZERO;
         // A session that does not serve is dropped first, so that two models are never in memory.
-        let (mut decoder, opened_for, folder) =
-            match self.open.take().filter(|(_, opened_for, _)| opened_for.shares_session_with(job)) {
-                Some(open) => open,
-                None => {
-                    let folder = tempfile::tempdir_in(&self.scratch).context(Unprepared)?;
-                    let decoder = self.runtime.as_mut().context("the worker was not started")?.open(job, folder.path());
-                    (decoder.context("loading the model")?, job.clone(), folder)
-                }
-            };
-        let load_seconds = started.elapsed().as_secs_f64();
+        let (mut decoder, opened_for) = match self.open.take().filter(|(_, own)| own.shares_session_with(job)) {
+            Some(open) => open,
+            None => {
+                let runtime = self.runtime.as_mut().context("the worker was not started")?;
+                (runtime.open(job, &mut self.workshop).context("loading the model")?, job.clone())
+            }
+        };
+        let (opening, building) = (started.elapsed().as_secs_f64(), self.workshop.spent.as_secs_f64());
         let mut observation = drive(&mut *decoder, job)?;
-        (observation.timing.load_seconds, observation.memory) = (load_seconds, resident_bytes().unwrap_or(0));
-        self.open = Some((decoder, opened_for, folder));
+        (observation.timing.build_seconds, observation.timing.load_seconds) = (building, opening - building);
+        observation.memory = resident_bytes().unwrap_or(0);
+        self.open = Some((decoder, opened_for));
         Ok(observation)
     }
 }

@@ -40,8 +40,7 @@ fn test_case(trial: &TrialResult) -> TestCase {
         status.set_message(printable(&format!("{}: {reason}", verdict.status)));
     }
     let mut case = TestCase::new(printable(&trial.name), status);
-    let seconds =
-        trial.timing.map_or(0.0, |timing| timing.load_seconds + timing.prefill_seconds + timing.decode_seconds);
+    let seconds = trial.timing.map_or(0.0, |timing| timing.seconds());
     case.set_classname(printable(&trial.case)).set_time(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     if !trial.log.is_empty() {
         case.set_system_err(trial.log.lines().map(printable).collect::<Vec<_>>().join("\n"));

@@ -6,12 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::spool::Spool;
 use super::{PAGES, Report, printable};
 use crate::run::Shard;
 use crate::terms::{Event, Status};
 
 pub struct Live {
+    /// All but its trials, which are in `spool`.
     report: Report,
+    spool: Spool,
+    has_failed: bool,
     machine: String,
     folder: PathBuf,
     next_save: Instant,
@@ -19,9 +23,16 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(shard: Option<Shard>, machine: &str, folder: &Path) -> Self {
-        let (report, progress) = (Report { shard, ..Report::default() }, ProgressBar::hidden());
-        Self { report, machine: machine.into(), folder: folder.into(), next_save: Instant::now(), progress }
+    pub fn new(shard: Option<Shard>, machine: &str, folder: &Path) -> Result<Self> {
+        Ok(Self {
+            report: Report { shard, ..Report::default() },
+            spool: Spool::new()?,
+            has_failed: false,
+            machine: machine.into(),
+            folder: folder.into(),
+            next_save: Instant::now(),
+            progress: ProgressBar::hidden(),
+        })
     }
 
     pub fn take(&mut self, event: Event) -> Result<()> {
@@ -42,11 +53,10 @@ impl Live {
                 if let Some(kind) = result.verdict.kind().filter(|_| result.verdict.status == Status::Fail) {
                     self.progress.println(format!("{kind:>14} {}", printable(&result.name)));
                     // The next thing that a failing driver does may be to take the machine down.
-                    is_urgent = self.report.tally(|_| true).count(Status::Fail) == 0;
+                    is_urgent = !std::mem::replace(&mut self.has_failed, true);
                 }
                 result.machine.clone_from(&self.machine);
-                let at = self.report.trials.partition_point(|earlier| earlier.place < result.place);
-                self.report.trials.insert(at, *result);
+                self.spool.add(&result)?;
             }
         }
         if is_urgent || Instant::now() >= self.next_save { self.save() } else { Ok(()) }
@@ -55,20 +65,25 @@ impl Live {
     /// Leaves a partial report that says why, so that the last run's cannot be taken for this one's.
     pub fn abandon<T>(&mut self, error: anyhow::Error) -> Result<T> {
         self.report.gaps.push(format!("the run on {} broke off: {error:#}", self.machine));
-        let _ = super::write(&self.report, &self.folder);
+        let _ = self.write();
         Err(error)
     }
 
     pub fn finish(mut self) -> Result<Report> {
         self.report.complete = true;
-        super::write(&self.report, &self.folder)?;
+        self.write()?;
         Ok(std::mem::take(&mut self.report))
+    }
+
+    fn write(&mut self) -> Result<()> {
+        self.report.trials = self.spool.trials()?;
+        super::write(&self.report, &self.folder)
     }
 
     /// Waits between saves in proportion to their cost, so that they take 2% of a run of any size.
     fn save(&mut self) -> Result<()> {
         let started = Instant::now();
-        self.report.save(&self.folder)?;
+        self.spool.save(&self.report, &self.folder)?;
         self.next_save = Instant::now() + started.elapsed() * 50;
         Ok(())
     }

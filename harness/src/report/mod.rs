@@ -8,6 +8,7 @@ mod live;
 pub mod markdown;
 mod merge;
 mod sections;
+mod spool;
 mod summary;
 mod terminal;
 
@@ -33,9 +34,10 @@ const PAGES: [&str; 3] = ["report.html", "junit.xml", "summary.md"];
 pub fn write(report: &Report, folder: &Path) -> Result<()> {
     report.save(folder)?;
     let causes = causes(report);
-    let pages =
-        [html::render(report, &causes, folder)?, junit::render(report)?, markdown::render(report, &causes, folder)];
-    PAGES.into_iter().zip(pages).try_for_each(|(name, page)| files::write(&folder.join(name), page))
+    let [page, junit, summary] = PAGES.map(|name| folder.join(name));
+    files::write(&page, html::render(report, &causes, folder)?)?;
+    files::write(&junit, junit::render(report)?)?;
+    files::write(&summary, markdown::render(report, &causes, folder))
 }
 
 /// An epdiff command that reads the report in `folder`.

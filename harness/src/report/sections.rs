@@ -142,7 +142,7 @@ pub fn describe_failure(trial: &TrialResult) -> String {
         lines.extend([format!("expected text: {}", texts.expected), format!("observed text: {}", texts.observed)]);
         let same: String =
             texts.expected.chars().zip(texts.observed.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
-        lines.push(format!("{:>1$}", "^", "observed text: ^".len() + console::measure_text_width(&printable(&same))));
+        lines.push(" ".repeat("observed text: ".len() + console::measure_text_width(&printable(&same))) + "^");
     }
     let is_wrong_numbers = verdict.failure.as_ref().is_some_and(|failure| failure.gist().0 == FailureKind::Mismatch);
     let is_an_option =

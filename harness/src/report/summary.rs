@@ -11,7 +11,7 @@ use crate::run::Shard;
 use crate::terms::*;
 
 const FORMAT: u32 = 1;
-const FILE: &str = "report.json";
+pub(super) const FILE: &str = "report.json";
 const LARGEST: u64 = 2048 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

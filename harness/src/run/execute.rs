@@ -5,9 +5,9 @@ use anyhow::{Context, Result};
 use super::invariant::run_twin;
 use super::pool::Pool;
 use super::{References, Trial};
+use crate::cache;
 use crate::case::Variant;
 use crate::digest::median;
-use crate::files;
 use crate::model::TestData;
 use crate::provider::{Job, Outcome, Sequence, Worker};
 use crate::snapshot::Expected;
@@ -80,9 +80,9 @@ impl Executor {
     ) -> Result<Attempt> {
         let provider = &*trial.provider;
         // Through files, since nextest gives each trial a process of its own.
-        let _device = provider.gpu().map(|gpu| files::lock(&gpu)).transpose()?;
+        let _device = provider.gpu().map(|gpu| cache::lock(&gpu)).transpose()?;
         let is_large = trial.case.model.weight_count(&job.settings) > LARGE_MODEL;
-        let _machine = is_large.then(|| files::lock("large model")).transpose()?;
+        let _machine = is_large.then(|| cache::lock("large model")).transpose()?;
         if is_large {
             self.pool.make_room(provider, &job);
         }
@@ -184,7 +184,7 @@ impl Trial {
             // Both runs have their own rounding.
             arithmetic.scale *= std::f32::consts::SQRT_2;
         }
-        let text_of = |tokens: &[u32]| self.case.text_of(settings, tokens);
+        let text_of = |tokens: &[u32]| self.case.model.text_of(settings, tokens);
         let (refusals, options) = (&self.refusals(), &self.provider.vet(&self.options())?);
         let standard = Standard { settings, expected, stored, arithmetic, refusals, options, text_of: &text_of };
         Ok(self.with_known(judge(outcome, &standard)))

@@ -46,6 +46,8 @@ pub(super) struct Continuation {
     pub prompt_hash: String,
     /// The greedy choice after the prompt and after each decoded token.
     pub tokens: Vec<u32>,
+    /// Of those and of the stream's widths. Damage to any other plain field only makes the snapshot stale.
+    pub checksum: u32,
     pub text: String,
     pub tops: Packed<Top>,
     #[serde(flatten)]
@@ -66,6 +68,10 @@ pub struct Want {
 
 pub(super) fn prompt_hash(prompt: &[u32]) -> String {
     files::sha256(bytemuck::cast_slice(prompt))[..16].into()
+}
+
+pub(super) fn checksum(widths: [usize; 2], tokens: &[u32]) -> u32 {
+    crc32fast::hash(bytemuck::cast_slice(&[&widths.map(|width| width as u32), tokens].concat()))
 }
 
 impl Default for Snapshot {
@@ -181,6 +187,7 @@ impl Stream {
         let is_whole = |run: &Continuation| {
             let choices = run.rows.count() + has_logits;
             (1..=self.rows.count()).contains(&run.prompt_length)
+                && run.checksum == checksum([self.logits_width, self.hidden_width], &run.tokens)
                 && is_even(&run.rows)
                 && [run.tokens.len(), run.tops.len(), run.mean.len()] == [choices, choices, has_hidden]
         };

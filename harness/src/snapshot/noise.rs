@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::format::{Continuation, Rows, Stream, Want, prompt_hash};
+use super::format::{Continuation, Rows, Stream, Want, checksum, prompt_hash};
 use crate::digest::{Packed, ReferenceRow, Row, Top, combine_noise};
 use crate::model::Rounding;
 use crate::provider::Pass;
@@ -54,6 +54,7 @@ impl Draft {
                 prompt_length,
                 prompt_hash: prompt_hash(&want.prompt),
                 text: text_of(&tokens),
+                checksum: checksum([first.logits_width, first.hidden_width], &tokens),
                 tokens,
                 tops,
                 rows,

@@ -41,13 +41,15 @@ pub fn lacking<'a>(case: &'a Case, snapshot: &Snapshot) -> Vec<&'a Variant> {
 pub struct Recorder {
     /// For each run of the reference.
     pub timeout: Duration,
+    /// Spent inside the runtime so far.
+    pub runtime_seconds: f64,
     network: Network,
     workers: HashMap<&'static str, (Provider, Worker)>,
 }
 
 impl Recorder {
     pub fn new(network: Network) -> Self {
-        Self { timeout: TIMEOUT, network, workers: HashMap::new() }
+        Self { timeout: TIMEOUT, runtime_seconds: 0.0, network, workers: HashMap::new() }
     }
 
     /// `old` with whatever these variants lack. What it has is kept as it is, if the CPU still
@@ -82,8 +84,15 @@ impl Recorder {
             let context = variants.iter().map(|variant| variant.settings.context).max().unwrap_or_default();
             let embeddings = wants.iter().any(|want| want.hidden);
             let settings = Settings { context, embeddings, ..case.model.reference_settings(&variants[0].settings) };
-            let mut reference =
-                Reference { case, variants, settings, provider: &provider, worker: &mut worker, timeout: self.timeout };
+            let mut reference = Reference {
+                case,
+                variants,
+                settings,
+                provider: &provider,
+                worker: &mut worker,
+                timeout: self.timeout,
+                runtime_seconds: &mut self.runtime_seconds,
+            };
             reference
                 .update(&mut new, wants)
                 .with_context(|| format!("cannot record {}::{}", case.name, variants[0].label))?;
@@ -102,6 +111,7 @@ struct Reference<'a> {
     provider: &'a Provider,
     worker: &'a mut Worker,
     timeout: Duration,
+    runtime_seconds: &'a mut f64,
 }
 
 impl Reference<'_> {
@@ -162,9 +172,21 @@ impl Reference<'_> {
     }
 
     fn job(&self, want: &Want, forced: Option<Vec<u32>>) -> Job {
-        let settings = Settings { prompt_length: want.prompt.len(), decode: want.decode, ..self.settings.clone() };
+        let (prompt_length, prefill_chunk) = (want.prompt.len(), self.chunk(want));
+        let settings = Settings { prompt_length, prefill_chunk, decode: want.decode, ..self.settings.clone() };
         let sequences = vec![Sequence { prompt: want.prompt.clone(), forced }];
         Job { detail: Detail::Reference, ..Job::new(self.case.model.basis(), settings, sequences) }
+    }
+
+    /// Keeps a long prompt's logits from filling the memory, where chunks cannot change them.
+    fn chunk(&self, want: &Want) -> Option<usize> {
+        const MOST_LOGITS: usize = 1 << 24;
+        let is_divisible = match self.case.model.family() {
+            Some(family) => family != Family::Bert && self.settings.long_rope.is_none(),
+            // An export may switch its frequencies as LongRoPE does, so only its cases can say.
+            None => self.variants.iter().all(|variant| variant.settings.prefill_chunk.is_some()),
+        };
+        Some((MOST_LOGITS / self.settings.vocab_size).max(1)).filter(|chunk| is_divisible && *chunk < want.prompt.len())
     }
 
     fn on_cpu(&mut self, job: &Job) -> Result<Vec<Pass>> {
@@ -172,7 +194,10 @@ impl Reference<'_> {
         if outcome.is_err() {
             *self.worker = self.provider.worker()?;
         }
-        Ok(outcome.map_err(|failure| anyhow!(CpuFault(format!("{} failed with {failure}", self.source()))))?.passes)
+        let observation =
+            outcome.map_err(|failure| anyhow!(CpuFault(format!("{} failed with {failure}", self.source()))))?;
+        *self.runtime_seconds += observation.timing.runtime_seconds();
+        Ok(observation.passes)
     }
 
     fn in_f64(&self, family: Family, want: &Want, forced: Vec<u32>) -> Result<Pass> {
@@ -183,7 +208,7 @@ impl Reference<'_> {
     fn simulate(&mut self, draft: &Draft, rounding: Rounding) -> Result<Vec<Pass>> {
         let (longest, pass) = &draft.members[0];
         let mut job = self.job(longest, Some(chosen(pass)));
-        job.recipe.rounding = Some(rounding);
+        job.rounding = Some(rounding);
         job.branches.extend(
             draft.members[1..].iter().map(|(want, pass)| Branch { length: want.prompt.len(), forced: chosen(pass) }),
         );
@@ -211,8 +236,9 @@ impl Reference<'_> {
         let mut streams = Vec::new();
         for draft in self.drafts(wants)? {
             let passes: Vec<&Pass> = draft.members.iter().map(|(_, pass)| pass).collect();
-            let stream = streams
-                .push_mut(draft.finish(&passes, &self.source(), |tokens| self.case.text_of(&self.settings, tokens))?);
+            let stream = streams.push_mut(
+                draft.finish(&passes, &self.source(), |tokens| self.case.model.text_of(&self.settings, tokens))?,
+            );
             let Some(family) = self.case.model.family() else { continue };
             for (run, (want, pass)) in draft.members.iter().enumerate() {
                 let exact = self.in_f64(family, want, chosen(pass))?;
@@ -240,7 +266,9 @@ impl Reference<'_> {
                 .iter()
                 .map(|(want, pass)| self.in_f64(family, want, chosen(pass)))
                 .collect::<Result<Vec<_>>>()?;
-            draft.finish(&exact.iter().collect::<Vec<_>>(), F64, |tokens| self.case.text_of(&self.settings, tokens))
+            draft.finish(&exact.iter().collect::<Vec<_>>(), F64, |tokens| {
+                self.case.model.text_of(&self.settings, tokens)
+            })
         };
         drafts.iter().map(stream).collect()
     }

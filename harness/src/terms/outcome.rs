@@ -302,9 +302,11 @@ impl Placement {
     }
 }
 
-/// Time spent inside the runtime's own calls. Loading includes generating or rewriting the model.
+/// Where a trial's time went. All but building is spent inside the runtime's own calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
+    /// Generating or rewriting the model.
+    pub build_seconds: f64,
     pub load_seconds: f64,
     pub prefill_seconds: f64,
     pub prefill_tokens: usize,
@@ -316,6 +318,14 @@ pub struct Timing {
 }
 
 impl Timing {
+    pub fn runtime_seconds(&self) -> f64 {
+        self.load_seconds + self.prefill_seconds + self.decode_seconds
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.build_seconds + self.runtime_seconds()
+    }
+
     /// Tokens a second.
     pub fn speed(&self, phase: Phase) -> Option<f64> {
         let (tokens, seconds) = match phase {

@@ -242,6 +242,11 @@ impl Setting {
 }
 
 impl Settings {
+    /// A model's context, cut to the longest that a case can ask for.
+    pub fn usable_context(own: usize) -> usize {
+        own.min(LONGEST as usize)
+    }
+
     /// A count that follows from the settings; expressions and conditions may name it.
     pub const TOKENS_PER_CALL: &str = "tokens_per_call";
 

@@ -35,7 +35,7 @@ fn by_default_it_holds_nothing_of_the_users() {
     assert_eq!((&explanation["fixture"], &explanation["needs_prompt"]), (&json!("llama"), &json!(false)));
     assert_eq!((&explanation["settings"]["seed"], &explanation["settings"]["tokens"]), (&Value::Null, &Value::Null));
     let content = everything_in(&project, "bug.zip");
-    let places = [project.path(""), epdiff::files::cache_root().unwrap()]
+    let places = [project.path(""), epdiff::cache::root().unwrap()]
         .map(|path| path.components().as_path().display().to_string());
     for private in ["confidential", "merger", &places[0], &places[1]] {
         assert!(!content.contains(private), "{private}");

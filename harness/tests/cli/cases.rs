@@ -55,6 +55,13 @@ fn input_past_a_limit_is_refused() {
 }
 
 #[test]
+fn a_long_value_is_not_copied_into_every_variant_of_a_large_matrix() {
+    let seeds: Vec<usize> = (0..1000).collect();
+    let case = format!("model: {{fixture: llama}}\nprompt: {}\nmatrix: {{seed: {seeds:?}}}", "a".repeat(500_000));
+    assert!(complaint(&[("cases/t.yaml", &case)]).contains("use `prompt_file`"));
+}
+
+#[test]
 fn two_cases_cannot_share_a_name() {
     let case = "model: {fixture: llama}";
     assert!(complaint(&[("cases/a/t.yaml", case), ("cases/b/t.yml", case)]).contains("two cases are called `t`"));

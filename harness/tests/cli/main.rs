@@ -8,6 +8,7 @@ mod exports;
 mod genai;
 mod llama;
 mod manual;
+mod mishaps;
 mod nightly;
 mod options;
 mod page;

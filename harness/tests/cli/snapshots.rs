@@ -83,6 +83,14 @@ fn a_snapshot_of_format_1_still_serves() {
 }
 
 #[test]
+fn a_reference_with_many_logits_is_computed_in_chunks_and_serves_a_whole_prompt() {
+    let case =
+        "model: {fixture: llama}\nlayers: 1\nhidden_size: 64\nvocab_size: 151936\nmatrix: {prompt_length: [60, 130]}";
+    let outcomes = Project::recorded(case).run(&["-p", "cpu"]).exits(0).outcomes();
+    assert_eq!(outcomes, ["t::prompt_length=60::cpu pass", "t::prompt_length=130::cpu pass"]);
+}
+
+#[test]
 fn an_invariant_needs_no_snapshot() {
     let project = Project::new();
     let outcomes =

@@ -20,7 +20,7 @@ pub const WINDOWED: &str =
 
 /// A package in epdiff's cache.
 pub fn runtime(package: &str) -> PathBuf {
-    epdiff::files::cache("runtimes").unwrap().join(epdiff::terms::Platform::host().to_string()).join(package)
+    epdiff::cache::section("runtimes").unwrap().join(epdiff::terms::Platform::host().to_string()).join(package)
 }
 
 /// Lets a program that is not epdiff use epdiff's software Vulkan driver.

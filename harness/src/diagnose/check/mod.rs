@@ -17,6 +17,7 @@ use indicatif::HumanBytes;
 
 use self::session::Session;
 use self::stages::{Pairs, forms, memory_needed};
+use crate::cache;
 use crate::case::{Case, Override};
 use crate::files;
 use crate::model::Model;
@@ -98,8 +99,6 @@ impl Check {
         let mut session = Session {
             check: self,
             executor: Executor::new(References::new(&[], None, self.network), providers.len()),
-            // It is only a cache.
-            snapshot: Snapshot::read(&path).unwrap_or_default(),
             path,
             probes: Vec::new(),
             tell,
@@ -190,7 +189,7 @@ impl Check {
 /// The cached reference of a model, at every depth and length that was ever checked.
 pub(super) fn cached_snapshot(model: &Model) -> Result<PathBuf> {
     let identity = serde_json::to_vec(&model.identity(&model.defaults())?)?;
-    Ok(files::cache("references")?.join(format!("{}.json", &files::sha256(&identity)[..16])))
+    Ok(cache::section("references")?.join(format!("{}.json", &files::sha256(&identity)[..16])))
 }
 
 fn pairs(layers: Option<usize>, form: &Pairs, length: usize) -> Pairs {

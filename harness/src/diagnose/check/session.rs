@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::stages::Pairs;
 use super::{Check, Finding, Probe, Stage, answer, pairs};
+use crate::cache;
 use crate::case::Case;
 use crate::provider::Provider;
 use crate::run::{Executor, Trial};
@@ -16,7 +17,7 @@ use crate::terms::Tier;
 pub struct Session<'a> {
     pub check: &'a Check,
     pub executor: Executor,
-    pub snapshot: Snapshot,
+    /// Of the cached snapshot.
     pub path: PathBuf,
     pub probes: Vec<Probe>,
     pub tell: &'a dyn Fn(Finding),
@@ -58,15 +59,19 @@ impl Session<'_> {
     }
 
     fn complete_reference(&mut self, case: &Case, stage: &Stage) -> Result<()> {
-        let lacking = lacking(case, &self.snapshot);
+        // Another check of the same model may be adding to the file, or have done the work.
+        let _lock = cache::lock_entry(&self.path)?;
+        // It is only a cache.
+        let mut snapshot = Snapshot::read(&self.path).unwrap_or_default();
+        let lacking = lacking(case, &snapshot);
         if !lacking.is_empty() {
             (self.tell)(Finding::Working(format!("{stage}: the reference")));
             // Neither side keeps its model in memory while the other runs.
             self.executor.release_workers();
-            self.snapshot = Recorder::new(self.check.network).record(case, &lacking, &self.snapshot, false)?;
-            self.snapshot.write(&self.path)?;
+            snapshot = Recorder::new(self.check.network).record(case, &lacking, &snapshot, false)?;
+            snapshot.write(&self.path)?;
         }
-        self.executor.references.insert(case, self.snapshot.clone());
+        self.executor.references.insert(case, snapshot);
         Ok(())
     }
 

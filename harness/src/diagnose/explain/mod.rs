@@ -22,7 +22,7 @@ use self::search::Search;
 use super::lab::Rigour;
 use super::point::Point;
 use super::{Lab, Subject};
-use crate::files;
+use crate::cache;
 use crate::model::{Basis, onnx};
 use crate::provider::Provider;
 use crate::terms::*;
@@ -79,7 +79,7 @@ pub fn explain(subject: &Subject, lab: &mut Lab, time: Duration, tell: &dyn Fn(S
     };
     let mut matters = nearest_passing(&mut search, &point)?;
 
-    let scratch = tempfile::tempdir_in(files::cache("scratch")?)?;
+    let scratch = cache::scratch()?;
     let (mut operator, node) = find_operator(&mut search, &point, &scratch).unwrap_or_else(|error| {
         doubts.push(format!("no node could be run alone: {error:#}"));
         (None, None)

@@ -16,6 +16,7 @@ use super::lab::Rigour;
 use super::point::{Point, unset};
 use super::{Lab, Subject};
 use crate::bundle::{self, BundledModel, CASE, FORMAT, Machine, Manifest, SNAPSHOT};
+use crate::cache;
 use crate::digest::{Arithmetic, Float, rules_out_in_one_row};
 use crate::files::{self, MIB};
 use crate::model::onnx::Element;
@@ -160,10 +161,8 @@ fn write_model(
         }
         Basis::Export(_) => {
             // Only the layers that are kept, and so only their weights.
-            let (reshaped, draft) = (
-                Settings { layers: s.layers, block_size: s.block_size, ..point.model.defaults() },
-                tempfile::tempdir_in(files::cache("scratch")?)?,
-            );
+            let (reshaped, draft) =
+                (Settings { layers: s.layers, block_size: s.block_size, ..point.model.defaults() }, cache::scratch()?);
             let graph = Recipe::new(basis.clone(), &reshaped).write_onnx(draft.path())?.graph;
             onnx::write(whole(&graph)?, &folder.join(BundledModel::Onnx.path()))?;
             let own = point.model.folder().context("an export has a folder")?;

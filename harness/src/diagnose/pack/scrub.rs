@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::files;
+use crate::cache;
 
 const SECRET_NAMES: [&str; 7] = ["TOKEN", "SECRET", "KEY", "PASS", "CREDENTIAL", "AUTH", "COOKIE"];
 /// Shorter values are switches, and replacing those would only garble the text.
@@ -22,8 +22,7 @@ pub struct Scrubber {
 impl Scrubber {
     /// `paths` are more files or folders to hide.
     pub fn new<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Self> {
-        let own =
-            [(files::cache_root().ok(), "<cache>"), (env::home_dir(), "<home>"), (env::current_dir().ok(), "<folder>")];
+        let own = [(cache::root().ok(), "<cache>"), (env::home_dir(), "<home>"), (env::current_dir().ok(), "<folder>")];
         let folders = paths.map(|path| (path.parent().map(PathBuf::from), "<folder>")).chain(own);
         let folders = folders.filter_map(|(path, mask)| {
             Some((path.filter(|path| path.parent().is_some())?.display().to_string(), mask))

@@ -14,6 +14,7 @@ const VERSION: u32 = 3;
 const ALIGNMENT: usize = 32;
 /// The largest vocabularies take a tenth of this.
 const LONGEST_HEADER: u64 = 128 * MIB;
+const MOST_VALUES: u64 = 8_000_000;
 
 /// One of ggml's tensor types. A user's file may hold any, so this is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +79,7 @@ pub struct Header {
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let header = Reader(BufReader::new(file).take(LONGEST_HEADER)).header();
+        let header = Reader { file: BufReader::new(file).take(LONGEST_HEADER), values_left: MOST_VALUES }.header();
         header.with_context(|| format!("{} is not a valid GGUF file", path.display()))
     }
 
@@ -96,7 +97,11 @@ impl Header {
 }
 
 /// No count in the file is trusted with an allocation: everything grows as it is read.
-struct Reader(Take<BufReader<File>>);
+struct Reader {
+    file: Take<BufReader<File>>,
+    /// How many more values the lists may have. A byte of one takes far more in memory.
+    values_left: u64,
+}
 
 impl Reader {
     fn header(&mut self) -> Result<Header> {
@@ -113,7 +118,8 @@ impl Reader {
         let value = match self.u32()? {
             9 => {
                 let (kind, length) = (self.u32()?, self.u64()?);
-                ensure!(length <= 4 * MIB, "`{key}` lists {length} values");
+                ensure!(length <= self.values_left, "its lists have more than {MOST_VALUES} values");
+                self.values_left -= length;
                 Value::List((0..length).map(|_| self.scalar(kind)).collect::<Result<_>>()?)
             }
             kind => self.scalar(kind)?,
@@ -147,7 +153,7 @@ impl Reader {
 
     fn text(&mut self) -> Result<Vec<u8>> {
         let (length, mut text) = (self.u64()?, Vec::new());
-        ensure!(self.0.by_ref().take(length).read_to_end(&mut text)? as u64 == length, "its header is cut short");
+        ensure!(self.file.by_ref().take(length).read_to_end(&mut text)? as u64 == length, "its header is cut short");
         Ok(text)
     }
 
@@ -161,7 +167,7 @@ impl Reader {
 
     fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact(&mut bytes).context("its header is cut short")?;
+        self.file.read_exact(&mut bytes).context("its header is cut short")?;
         Ok(bytes)
     }
 }

@@ -85,11 +85,11 @@ fn own_settings(header: &Header) -> Result<Settings> {
         "`{architecture}` is an encoder, and a reference needs logits"
     );
     let listed = Some(header.list("tokenizer.ggml.tokens").len()).filter(|count| *count > 0);
-    let vocab_size = listed.or(header.count(&own("vocab_size"))).filter(|size| *size > 0);
+    let vocab_size = listed.or(header.count(&own("vocab_size"))).filter(|size| (2..=1 << 24).contains(size));
     let elements = || header.tensors.iter().map(|tensor| tensor.element);
     Ok(Settings {
         vocab_size: vocab_size.context("it has no vocabulary")?,
-        context: header.count(&own("context_length")).context("it gives no context length")?,
+        context: Settings::usable_context(header.count(&own("context_length")).context("it gives no context length")?),
         hidden_size: header.count(&own("embedding_length")).context("it gives no embedding length")?,
         precision: if elements().all(|element| element == Element::F32) { Precision::F32 } else { Precision::F16 },
         accuracy_level: if elements().any(Element::is_quantized) { 4 } else { 0 },

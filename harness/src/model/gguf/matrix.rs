@@ -26,12 +26,13 @@ pub fn block_type(s: &Settings) -> Result<Element, &'static str> {
 
 /// The `rows` of `matrix`, in that order.
 pub fn matrix(name: String, matrix: &Quantized, rows: &[usize], element: Element) -> Tensor {
-    let mut bytes = Vec::new();
+    let (mut bytes, mut weights) = (Vec::new(), vec![0.0; matrix.columns]);
     for &row in rows {
         if element.is_quantized() {
             (0..matrix.columns).step_by(BLOCK).for_each(|start| push_block(&mut bytes, matrix, row, start));
         } else {
-            push_floats(&mut bytes, (0..matrix.columns).map(|column| matrix.weight(row, column)), element);
+            matrix.fill_row(row, &mut weights);
+            push_floats(&mut bytes, weights.iter().copied(), element);
         }
     }
     Tensor { info: TensorInfo { name, element, shape: vec![matrix.columns as u64, rows.len() as u64] }, bytes }

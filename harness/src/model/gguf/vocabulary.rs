@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Header;
 use super::container::Value;
+use crate::model::tokenizer::byte_symbols;
 
 /// `tokenizer.ggml.token_type` of a piece that is spelled like `<0x0A>`.
 const BYTE_PIECE: usize = 6;
@@ -22,7 +23,8 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     pub(super) fn new(header: &Header) -> Self {
-        let byte_level = (header.text("tokenizer.ggml.model") == Some("gpt2")).then(bytes_by_symbol);
+        let byte_level = (header.text("tokenizer.ggml.model") == Some("gpt2"))
+            .then(|| HashMap::<_, u8>::from_iter(byte_symbols().zip(0..=u8::MAX)));
         let kinds = header.list("tokenizer.ggml.token_type");
         let is_byte = |token: usize| kinds.get(token).and_then(Value::count) == Some(BYTE_PIECE);
         let spell = |(token, piece): (usize, &Value)| {
@@ -63,13 +65,6 @@ impl Vocabulary {
         let piece = |token: &u32| self.pieces.get(*token as usize).cloned().unwrap_or(format!("<{token}>").into());
         String::from_utf8_lossy(&tokens.iter().flat_map(piece).collect::<Vec<_>>()).into()
     }
-}
-
-/// Byte-level BPE shows a byte that does not print as the next free character from U+0100.
-fn bytes_by_symbol() -> HashMap<char, u8> {
-    let (shown, hidden): (Vec<u8>, Vec<u8>) =
-        (0..=u8::MAX).partition(|byte| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..));
-    shown.into_iter().map(|byte| (byte.into(), byte)).chain(('\u{100}'..).zip(hidden)).collect()
 }
 
 #[cfg(test)]

@@ -13,7 +13,6 @@ use super::*;
 
 /// Protocol buffers end at 2 GB; a model with more weights than this keeps them beside it.
 const INLINE_LIMIT: usize = 1 << 30;
-const SPILLED: &str = "epdiff.data";
 
 /// Mapped, so that weights are never loaded only to be skipped.
 pub fn map(path: &Path) -> Result<Bytes> {
@@ -46,24 +45,32 @@ fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
 }
 
 pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
-    if model.encoded_len() > INLINE_LIMIT {
-        let mut data = DataFile::create(path.parent().context("a file has a folder")?, SPILLED)?;
-        model.graph.initializer.iter_mut().try_for_each(|tensor| data.take(tensor))?;
-        data.finish()?;
-    }
+    spill_past(INLINE_LIMIT, &mut model, path)?;
     // Replaced and not overwritten, since the name could be a link to the user's weights.
     crate::files::write(path, model.encode_to_vec())
 }
 
+/// If the model is larger than `limit`, moves its weights into a new file beside where it will be.
+pub fn spill_past(limit: usize, model: &mut ModelProto, path: &Path) -> Result<()> {
+    if model.encoded_len() <= limit {
+        return Ok(());
+    }
+    // The model may have come from epdiff, and have such a file already.
+    let name = (0..).map(|number| format!("epdiff-{number}.data")).find(|name| !path.with_file_name(name).exists());
+    let mut data = DataFile::create(path.parent().context("a file has a folder")?, &name.unwrap_or_default())?;
+    model.graph.initializer.iter_mut().try_for_each(|tensor| data.take(tensor))?;
+    data.finish()
+}
+
 /// A file of weights beside a graph.
 pub struct DataFile {
-    name: &'static str,
+    name: String,
     writer: BufWriter<File>,
 }
 
 impl DataFile {
-    pub fn create(folder: &Path, name: &'static str) -> Result<Self> {
-        Ok(Self { name, writer: BufWriter::new(File::create_new(folder.join(name))?) })
+    pub fn create(folder: &Path, name: &str) -> Result<Self> {
+        Ok(Self { name: name.into(), writer: BufWriter::new(File::create_new(folder.join(name))?) })
     }
 
     /// Moves a tensor's bytes here, unless it is small enough to be a shape that the runtime must see.
@@ -77,7 +84,7 @@ impl DataFile {
         self.writer.seek(SeekFrom::Start(offset))?;
         self.writer.write_all(&bytes)?;
         let entries =
-            [("location", self.name.into()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
+            [("location", self.name.clone()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
         tensor.external_data = entries.map(|(key, value)| Entry { key: key.into(), value }).into();
         tensor.data_location = 1;
         Ok(())

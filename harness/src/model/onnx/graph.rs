@@ -1,6 +1,6 @@
 //! Questions about a graph, and small edits to it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::*;
 
@@ -34,6 +34,13 @@ impl Graph {
 
     pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
         self.with_subgraphs().into_iter().flat_map(|graph| &graph.node)
+    }
+
+    /// How many nodes there are of each operator type.
+    pub fn operators(&self) -> BTreeMap<String, usize> {
+        let mut operators = BTreeMap::new();
+        self.all_nodes().for_each(|node| *operators.entry(node.op_type.clone()).or_default() += 1);
+        operators
     }
 
     /// Calls `edit` on each nested graph, and then on this one.

@@ -74,6 +74,16 @@ impl Tensor<'static> {
         }
     }
 
+    /// A matrix of floats from `fill`, which is given each row in turn, so that a large one is never held twice.
+    pub fn from_rows(element: Element, [rows, columns]: [usize; 2], fill: impl Fn(usize, &mut [f32])) -> Self {
+        let (mut values, mut bytes) = (vec![0.0; columns], Vec::with_capacity(rows * columns * element.bits() / 8));
+        for row in 0..rows {
+            fill(row, &mut values);
+            bytes.extend_from_slice(&Self::floats(element, &[columns], &values).bytes);
+        }
+        Self { element, shape: vec![rows, columns], bytes: bytes.into() }
+    }
+
     /// `values` as `element`, which is bool, i32 or else i64.
     pub fn integers(element: Element, shape: &[usize], values: &[i64]) -> Self {
         match element {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::cache;
 use crate::files;
 
 fn is_library(name: &str) -> bool {
@@ -39,8 +40,8 @@ pub fn unpacked(path: &Path) -> Result<PathBuf> {
         Some("tgz") => unpack_npm,
         _ => return Ok(std::path::absolute(path)?),
     };
-    let folder = files::cache("runtimes")?.join(&files::sha256_of_file(path)?[..16]);
-    files::fill_once(&folder, |folder| unpack(path, folder))?;
+    let folder = cache::section("runtimes")?.join(&files::sha256_of_file(path)?[..16]);
+    cache::fill_once(&folder, |folder| unpack(path, folder))?;
     Ok(folder)
 }
 

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use archive::{find_library, unpacked};
 
+use crate::cache;
 use crate::files;
 use crate::terms::Platform;
 
@@ -41,7 +42,7 @@ impl Package {
         self.folder_for(Platform::host())
     }
 
-    fn folder_for(&self, platform: Platform) -> Result<PathBuf> {
+    pub fn folder_for(&self, platform: Platform) -> Result<PathBuf> {
         Ok(shelf(platform)?.join(format!("{}-{}", self.name(), self.version())))
     }
 
@@ -57,9 +58,9 @@ impl Package {
     pub fn install(&self, platform: Platform) -> Result<()> {
         let (name, version) = (self.name(), self.version());
         let is_foreign = platform != Platform::host();
-        let fetched = files::fill_once(&self.folder_for(platform)?, |folder| {
+        let fetched = cache::fill_once(&self.folder_for(platform)?, |folder| {
             eprintln!("Fetching {name} {version}");
-            let downloads = tempfile::tempdir_in(files::cache("scratch")?)?;
+            let downloads = cache::scratch()?;
             let mut manager = self.manager()?;
             match self {
                 Self::Pip { .. } => {
@@ -99,7 +100,7 @@ impl Package {
         let program = names.iter().find_map(|name| which::which(name).ok());
         let mut command = Command::new(program.with_context(|| format!("it needs {description} on PATH"))?);
         // pip would import, and npm obey, files that happen to be in the current folder.
-        command.args(arguments).current_dir(files::cache("scratch")?);
+        command.args(arguments).current_dir(cache::section("scratch")?);
         Ok(command)
     }
 }
@@ -111,7 +112,7 @@ const CHANNEL: [&str; 3] = ["--override-channels", "--channel", "conda-forge"];
 const FOREIGN_SYSTEM: [(&str, &str); 2] = [("CONDA_OVERRIDE_GLIBC", "2.28"), ("CONDA_OVERRIDE_OSX", "14.0")];
 
 fn shelf(platform: Platform) -> Result<PathBuf> {
-    files::cache(&format!("runtimes/{platform}"))
+    cache::section(&format!("runtimes/{platform}"))
 }
 
 fn wheel_tags(platform: Platform) -> Vec<String> {

@@ -18,7 +18,7 @@ use crate::model::gguf::{self, GgufFile};
 use crate::provider::adapter::{Launch, Runtime, Started};
 use crate::provider::decode::Decoder;
 use crate::provider::install::find_library;
-use crate::provider::protocol::Unprepared;
+use crate::provider::workshop::Workshop;
 use crate::provider::{Job, vulkan};
 use crate::terms::*;
 
@@ -145,31 +145,31 @@ impl LlamaRuntime {
                 bail!("{} is an ONNX model, which llama.cpp does not run", path.display())
             }
             Basis::Fixture(family) => {
-                ensure!(recipe.rounding.is_none(), "a fixture's budgets come from ONNX Runtime");
+                ensure!(job.rounding.is_none(), "a fixture's budgets come from ONNX Runtime");
                 let path = folder.join("model.gguf");
                 gguf::write_fixture(*family, &recipe.settings, &path)?;
                 Ok((path, None))
             }
             Basis::Gguf { path, .. } => {
-                ensure!(recipe.rounding.is_none() || self.engine.device.is_none(), "only the CPU simulates rounding");
+                ensure!(job.rounding.is_none() || self.engine.device.is_none(), "only the CPU simulates rounding");
                 let file = GgufFile::open(path)?;
                 let path = match file.conversion(&recipe.settings) {
                     Some(precision) => self.converted(path, precision)?,
                     None => path.clone(),
                 };
-                Ok((path, recipe.rounding.map(|rounding| Simulation::new(rounding, &file.header))))
+                Ok((path, job.rounding.map(|rounding| Simulation::new(rounding, &file.header))))
             }
         }
     }
 }
 
 impl Runtime for LlamaRuntime {
-    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
-        let (path, simulation) = self.prepare(job, folder).context(Unprepared)?;
+    fn open(&mut self, job: &Job, workshop: &mut Workshop) -> Result<Box<dyn Decoder>> {
+        let (path, simulation) = workshop.make(|folder| self.prepare(job, folder))?;
         Ok(Box::new(LlamaDecoder::new(self.engine.load(&path)?, simulation)))
     }
 
-    fn try_options(&mut self, _: &Options, _: &Path) -> Result<()> {
+    fn try_options(&mut self, _: &Options, _: &mut Workshop) -> Result<()> {
         bail!("llama.cpp takes no options; its flags are settings")
     }
 }

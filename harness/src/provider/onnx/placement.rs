@@ -26,7 +26,9 @@ impl Witness {
     /// Called after each run, so that only the first one pays for being profiled.
     pub fn settle(&mut self, session: &mut Session) -> Result<()> {
         if let Self::Profiling { provider, operators } = self {
-            let events = files::read_text(session.end_profiling()?.as_ref(), 1024 * MIB)?;
+            let file = session.end_profiling()?;
+            let events = files::read_text(file.as_ref(), 1024 * MIB)?;
+            let _ = std::fs::remove_file(file);
             *self = Self::Known(profile::placement(&events, provider, operators)?);
         }
         Ok(())

@@ -19,6 +19,7 @@ use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::Feeder;
 use crate::provider::install::find_library;
+use crate::provider::workshop::Workshop;
 use crate::provider::{Job, vulkan};
 use crate::terms::{Optimization, Options, Settings};
 
@@ -151,10 +152,10 @@ impl Engine {
 }
 
 impl Runtime for Rc<Engine> {
-    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
-        let layout = job.write_onnx(folder)?;
+    fn open(&mut self, job: &Job, workshop: &mut Workshop) -> Result<Box<dyn Decoder>> {
+        let layout = workshop.onnx(job)?;
         // The record of assignments does not reach into branches.
-        let profile = (layout.nested_work || !self.library.reports_assignment()).then(|| folder.join("profile"));
+        let profile = (layout.nested_work || !self.library.reports_assignment()).then(|| workshop.profile());
         let session = self.builder(&job.settings, &job.options, profile.as_deref())?.commit_from_file(&layout.graph)?;
         let provider = self.plugin_device.as_ref().map_or(self.native.full_name(), |device| device.provider.clone());
         let witness = match profile {
@@ -165,7 +166,7 @@ impl Runtime for Rc<Engine> {
         Ok(Box::new(Feeder::new(NativeSession::new(session, memory, witness, job.settings.graph_capture), layout)))
     }
 
-    fn try_options(&mut self, options: &Options, _: &Path) -> Result<()> {
+    fn try_options(&mut self, options: &Options, _: &mut Workshop) -> Result<()> {
         self.small_session(&onnx::smallest_model(), options).map(drop)
     }
 }

@@ -18,6 +18,7 @@ use crate::provider::Job;
 use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::{Feeder, Session};
+use crate::provider::workshop::Workshop;
 use crate::terms::{self, Device, Failure, FailureKind, Optimization, Settings};
 
 const PROBE: &str = "probe.onnx";
@@ -77,8 +78,8 @@ impl WebRuntime {
 }
 
 impl Runtime for WebRuntime {
-    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
-        let layout = job.write_onnx(folder)?;
+    fn open(&mut self, job: &Job, workshop: &mut Workshop) -> Result<Box<dyn Decoder>> {
+        let layout = workshop.onnx(job)?;
         let page = self.page(job.settings.threads)?;
         let resident = layout.cache.iter().map(|tensor| tensor.present.clone()).collect();
         let options = Options { resident, ..options(&job.settings, &job.options) };
@@ -86,7 +87,7 @@ impl Runtime for WebRuntime {
         Ok(Box::new(Feeder::new(session, layout)))
     }
 
-    fn try_options(&mut self, given: &terms::Options, _: &Path) -> Result<()> {
+    fn try_options(&mut self, given: &terms::Options, _: &mut Workshop) -> Result<()> {
         let (page, options) = (self.page(None)?, options(&Settings::default(), given));
         WebSession::open(self.web, page, &self.scratch.join(PROBE), &BTreeSet::new(), options).map(drop)
     }

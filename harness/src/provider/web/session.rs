@@ -47,8 +47,7 @@ impl WebSession {
         page.borrow_mut().ask::<()>(&Command::Close)?;
 
         let model = onnx::read(graph)?;
-        let mut operators = BTreeMap::new();
-        model.graph.all_nodes().for_each(|node| *operators.entry(node.op_type.clone()).or_default() += 1);
+        let operators = model.graph.operators();
         let data = served().map(|(name, file)| (file.to_string_lossy().into(), name)).collect();
         let (inputs, shapes) = (model.graph.input, HashMap::new());
         let mut session = Self { web, page, options, data, inputs, operators, shapes, fixed: None, placement: None };

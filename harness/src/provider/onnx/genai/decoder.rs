@@ -1,6 +1,6 @@
 //! Drives a model as an application does: a generator, a prompt, and then one generated token at a time.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -12,6 +12,7 @@ use crate::model::Layout;
 use crate::provider::decode::{Decoder, Sink};
 use crate::provider::feed::Rows;
 use crate::provider::protocol::Unprepared;
+use crate::provider::workshop::Workshop;
 use crate::provider::{Job, profile};
 use crate::terms::{Cache, Placement, Settings};
 
@@ -37,8 +38,9 @@ pub struct GenAiDecoder {
 }
 
 impl GenAiDecoder {
-    pub fn new(stack: Stack, job: &Job, folder: &Path) -> Result<Self> {
-        let (layout, profiles) = (job.recipe.write_whole(folder).context(Unprepared)?, folder.join("epdiff-profile"));
+    pub fn new(stack: Stack, job: &Job, workshop: &mut Workshop) -> Result<Self> {
+        let layout = workshop.make(|folder| job.recipe.write_whole(folder))?;
+        let profiles = layout.graph.with_file_name("epdiff-profile");
         std::fs::create_dir(&profiles).context(Unprepared)?;
         let (generator, model, placement, settings, prompt_left) = Default::default();
         let mut decoder = Self { generator, model, stack, layout, profiles, placement, settings, prompt_left };

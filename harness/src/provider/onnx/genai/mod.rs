@@ -21,6 +21,7 @@ use crate::provider::adapter::{Adapter, Launch, Refusal, Runtime, Started, llama
 use crate::provider::decode::Decoder;
 use crate::provider::install::{Package, find_library, unpacked};
 use crate::provider::stand_alone::{Instructions, Reproduction};
+use crate::provider::workshop::Workshop;
 use crate::provider::{Job, Sequence};
 use crate::terms::*;
 
@@ -105,7 +106,7 @@ impl GenAi {
         }
         let mut stack = Stack { api, target: self.target(launch.device) };
         if launch.probes {
-            stack.try_options(&Options::default(), tempfile::tempdir_in(scratch)?.path())?;
+            stack.try_options(&Options::default(), &mut Workshop::new(scratch))?;
         }
         let version = launch.release.clone().unwrap_or("unknown".into());
         let versions = [runtime.version].into_iter().chain(std::iter::repeat("unknown".into()));
@@ -167,11 +168,11 @@ impl Adapter for GenAi {
 }
 
 impl Runtime for Stack {
-    fn open(&mut self, job: &Job, folder: &Path) -> Result<Box<dyn Decoder>> {
-        Ok(Box::new(GenAiDecoder::new(*self, job, folder)?))
+    fn open(&mut self, job: &Job, workshop: &mut Workshop) -> Result<Box<dyn Decoder>> {
+        Ok(Box::new(GenAiDecoder::new(*self, job, workshop)?))
     }
 
-    fn try_options(&mut self, options: &Options, folder: &Path) -> Result<()> {
+    fn try_options(&mut self, options: &Options, workshop: &mut Workshop) -> Result<()> {
         let small = Settings { layers: 1, hidden_size: 64, ffn_size: 64, context: 64, ..Settings::default() };
         // DirectML's graph capture, which GenAI turns on, takes only a graph that is all its own.
         let small = Settings {
@@ -179,6 +180,6 @@ impl Runtime for Stack {
             ..small
         };
         let job = Job::new(Basis::Fixture(Family::Llama), small, vec![Sequence { prompt: vec![1], forced: None }]);
-        self.open(&Job { options: options.clone(), ..job }, folder).map(drop)
+        self.open(&Job { options: options.clone(), ..job }, workshop).map(drop)
     }
 }
