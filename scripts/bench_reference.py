@@ -2,9 +2,9 @@
 import os
 import sys
 
-from measuring import EPDIFF, measure, record, write
+from measuring import EPDIFF, in_the_runtime, measure, record, write
 
-ROUNDS = 5
+ROUNDS = 7
 FEEDS = """
 import numpy as np
 
@@ -33,9 +33,13 @@ if not os.path.exists("snapshots/smol.json"):
     print(f"record: {cost.seconds:.1f} s, {cost.megabytes:.0f} MiB, {share}")
 
 # In turns, so that a machine whose speed drifts treats both alike.
-rounds = [(measure(sys.executable, "-c", BARE), measure(EPDIFF, "run", "cases/smol.yaml", "-p", "cpu")) for _ in range(ROUNDS)]
-floor = sorted(bare._replace(seconds=float(bare.output)) for bare, _ in rounds)[ROUNDS // 2]
-rows = [("Bare ONNX Runtime, its load and run calls", floor, None), ("epdiff, the whole command", sorted(own for _, own in rounds)[ROUNDS // 2], "snapshots/smol.json")]
+rounds = []
+for _ in range(ROUNDS):
+    bare, own = measure(sys.executable, "-c", BARE), measure(EPDIFF, "run", "cases/smol.yaml", "-p", "cpu")
+    rounds.append((bare._replace(seconds=float(bare.output)), own))
+    print(f"bare {float(bare.output):.2f} s; epdiff {own.seconds:.2f} s, {own.seconds / in_the_runtime():.3f} x its own calls of the runtime")
+floor, own = (sorted(costs)[ROUNDS // 2] for costs in zip(*rounds))
+rows = [("Bare ONNX Runtime, its load and run calls", floor, None), ("epdiff, the whole command", own, "snapshots/smol.json")]
 if not os.environ.get("BENCH_WITHOUT_POLYGRAPHY"):
     polygraphy = [os.path.join(os.path.dirname(sys.executable), "polygraphy"), *"run smol/model.onnx --onnxrt --onnx-outputs logits --data-loader-script feeds.py".split()]
     if not os.path.exists("polygraphy.json"):

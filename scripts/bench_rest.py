@@ -1,10 +1,9 @@
 """Every other command, on small and large inputs."""
-import json
 import os
 import shutil
 import tempfile
 
-from measuring import EPDIFF, measure, median, record, write
+from measuring import EPDIFF, in_the_runtime, measure, median, record, spent, write
 
 SMALL = "model: {fixture: llama}\nlayers: 1\nhidden_size: 64\nffn_size: 64\nvocab_size: 264\ndecode: 1\n"
 TESTS = {"env": os.environ | {"EPDIFF_PROVIDERS": "cpu"}}
@@ -18,16 +17,6 @@ def project(case):
 def row(what, cost, more=""):
     memory = f"{cost.megabytes:.0f} MiB" if cost.megabytes else ""
     print(f"| {what} | {cost.seconds:.3g} s | {memory} | {more} |", flush=True)
-
-
-def spent(*parts):
-    with open("reports/latest/report.json") as file:
-        timings = [trial["timing"] for trial in json.load(file)["trials"]]
-    return sum(timing[f"{part}_seconds"] for timing in timings for part in parts)
-
-
-def in_the_runtime():
-    return spent("load", "prefill", "decode")
 
 
 def run_one_at_a_time(what, trials):

@@ -49,6 +49,17 @@ def median(runs, *command, **options):
     return sorted(measure(*command, **options) for _ in range(runs))[runs // 2]
 
 
+def spent(*parts):
+    """Seconds, over the trials of the last report."""
+    with open("reports/latest/report.json") as file:
+        timings = [trial["timing"] for trial in json.load(file)["trials"]]
+    return sum(timing[f"{part}_seconds"] for timing in timings for part in parts)
+
+
+def in_the_runtime():
+    return spent("load", "prefill", "decode")
+
+
 def record(*arguments):
     """Its cost, and that beside the time inside the runtime."""
     cost = measure(EPDIFF, "record", "--json", *arguments)
