@@ -36,4 +36,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: cargo test --locked --package epdiff --lib --test catalog --test properties --test docs
+      - run: cargo test --locked --package epdiff --lib --test catalog --test properties --test parsers --test docs

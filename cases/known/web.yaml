@@ -87,6 +87,13 @@
   kind: mismatch
   error: [0.05, 2]
 
+- reason: MultiHeadAttention is wrong on software adapters for 32 or more tokens in one call
+  provider: web-webgpu
+  device: software
+  settings: {attention: mha, tokens_per_call: ">= 32"}
+  kind: mismatch
+  error: [0.002, 2]
+
 # The logits equal those of the same model without a cap.
 - reason: GroupQueryAttention ignores the soft cap
   provider: web-webgpu

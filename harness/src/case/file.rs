@@ -43,7 +43,7 @@ impl CaseFile {
         network: Network,
     ) -> Result<Self> {
         let (mut file, root) = (Self { model, network, ..Self::default() }, document.root());
-        for (key, node) in document.keep(root.entries()).unwrap_or_default() {
+        for (key, node) in document.until_full(document.keep(root.entries()).unwrap_or_default()) {
             document.keep(file.read_entry(document, &key, &node, provider_names));
         }
         document.check()?;
@@ -105,13 +105,14 @@ impl CaseFile {
             "exclude" => self.matrix.exclude.extend(conditions(node)?),
             "include" => {
                 for item in node.items().iter().filter(|item| !item.is_null()) {
-                    let axes = item.entries()?.into_iter().filter_map(|(key, node)| document.keep(axis(&key, &node)));
+                    let axes =
+                        document.until_full(item.entries()?).filter_map(|(key, node)| document.keep(axis(&key, &node)));
                     self.matrix.include.push(axes.collect());
                 }
             }
             "matrix" => {
                 self.matrix.place = node.place.clone();
-                for (key, node) in node.entries()? {
+                for (key, node) in document.until_full(node.entries()?) {
                     match &*key {
                         "exclude" | "include" | "sample" => self.read_entry(document, &key, &node, provider_names)?,
                         _ => self.matrix.axes.extend(document.keep(axis(&key, &node))),

@@ -37,8 +37,8 @@ impl KnownFailure {
     pub fn read_file(path: &Path, provider_names: &[&str]) -> anyhow::Result<Vec<Self>> {
         let document = Document::read(path)?;
         let items = document.root().items();
-        let known = items
-            .iter()
+        let known = document
+            .until_full(&items)
             .filter(|item| !item.is_null())
             .filter_map(|item| document.keep(Self::read(item, provider_names)))
             .collect();

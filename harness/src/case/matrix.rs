@@ -63,15 +63,11 @@ impl Matrix {
                     pairwise::cover(&sizes, |point| document.has_mistakes() || !matches!(swept(point), Some(None)))
                 }
             };
-            points
-                .iter()
-                .take_while(|_| !document.is_full())
-                .filter_map(|point| swept(point).flatten())
-                .for_each(&mut add);
+            document.until_full(&points).filter_map(|point| swept(point).flatten()).for_each(&mut add);
         }
         for axes in &self.include {
-            product(axes)
-                .take_while(|_| !document.is_full())
+            document
+                .until_full(product(axes))
                 .filter_map(|point| document.keep(self.variant(resolver, axes, &point, &[])).flatten())
                 .for_each(&mut add);
         }

@@ -85,9 +85,13 @@ impl Document {
         !self.mistakes.borrow().is_empty()
     }
 
-    /// Whether it has as many mistakes as are shown.
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.mistakes.borrow().len() >= MOST_MISTAKES_SHOWN
+    }
+
+    /// `items`, until there are as many mistakes as are shown.
+    pub fn until_full<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        items.into_iter().take_while(|_| !self.is_full())
     }
 
     pub fn check(&self) -> Result<(), Mistakes> {
@@ -134,13 +138,14 @@ fn parse(text: &str) -> Result<Value, serde_yaml::Error> {
     Weigh(&Cell::new(0)).deserialize(serde_yaml::Deserializer::from_str(text))?;
     let mut root: Value = serde_yaml::from_str(text)?;
     // One pass leaves the merge keys that it merged in.
-    loop {
+    while text.contains("<<") {
         let before = root.clone();
         root.apply_merge()?;
         if root == before {
-            return Ok(root);
+            break;
         }
     }
+    Ok(root)
 }
 
 #[derive(Clone)]

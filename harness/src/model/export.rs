@@ -42,6 +42,9 @@ impl Export {
         let folder = beside.parent().filter(|_| beside.ends_with("onnx") && !has_config(beside)).unwrap_or(beside);
         let config = Config::read(folder)?;
         let model = onnx::read(&graph)?;
+        if let Some(node) = model.graph.all_nodes().find(|node| !node.is_whole()) {
+            bail!("{} is damaged: its {} `{}` lacks an input or an output", graph.display(), node.op_type, node.name);
+        }
         let layout = Layout::new(&config, &model, &graph)?;
         let weights = || model.graph.with_subgraphs().into_iter().flat_map(|graph| &graph.initializer);
         let count = |tensor: &onnx::TensorProto| {

@@ -15,6 +15,9 @@ use crate::terms::*;
 /// What decides a model's numbers, as names and values that a person can compare.
 pub type Identity = BTreeMap<String, String>;
 
+/// Ten times the largest models.
+const MOST_WEIGHTS: usize = 10_000_000_000_000;
+
 pub struct Model {
     kind: Kind,
     /// By the size of the vocabulary, which a case may sweep.
@@ -40,13 +43,16 @@ impl Model {
     /// A model's file, or a folder that holds one.
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = choose::model_file(path)?;
-        if GgufFile::is_at(&file) {
-            return Ok(Self::new(Kind::Gguf(Box::new(GgufFile::open(&file)?))));
-        }
         if file.extension().is_some_and(|extension| extension == "safetensors") {
             file = Checkpoint::open(std::path::absolute(&file)?.parent().context("a file has a folder")?)?.build()?;
         }
-        Ok(Self::new(Kind::Export(Box::new(Export::open(&file)?))))
+        let model = Self::new(match GgufFile::is_at(&file) {
+            true => Kind::Gguf(Box::new(GgufFile::open(&file)?)),
+            false => Kind::Export(Box::new(Export::open(&file)?)),
+        });
+        let is_possible = model.weight_count(&model.defaults()) <= MOST_WEIGHTS;
+        ensure!(is_possible, "{} is damaged: its tensors have impossible shapes", file.display());
+        Ok(model)
     }
 
     pub fn of_test_data(folder: &Path) -> Result<Self> {

@@ -82,6 +82,16 @@ impl Node {
         self.attribute.iter().filter_map(|attribute| attribute.g.as_ref())
     }
 
+    /// Whether it has the inputs and the output that rewrites rely on.
+    pub fn is_whole(&self) -> bool {
+        let least_inputs = match &*self.op_type {
+            operator if operator.starts_with("Skip") => 2,
+            operator if operator.contains("Norm") || operator.contains("Quantize") => 1,
+            operator => usize::from(operator.contains("MatMul") || operator == "Gemm"),
+        };
+        self.input.len() >= least_inputs && !self.output.is_empty()
+    }
+
     pub fn int(&self, name: &str) -> Option<i64> {
         self.attribute.iter().find(|attribute| attribute.name == name)?.i
     }

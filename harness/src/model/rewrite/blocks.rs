@@ -46,7 +46,9 @@ fn weights_by_output(graph: &Graph, node: &Node, folder: &Path) -> Result<Option
     };
     let floats = |tensor: &Tensor| tensor.to_f32(0..tensor.count()).map(Vec::from);
     if node.op_type == "MatMul" {
-        let Some(tensor) = stored(1)?.filter(|tensor| tensor.shape.len() == 2) else { return Ok(None) };
+        let Some(tensor) = stored(1)?.filter(|tensor| tensor.shape.len() == 2 && tensor.count() > 0) else {
+            return Ok(None);
+        };
         let matrix = ndarray::Array2::from_shape_vec((tensor.shape[0], tensor.shape[1]), floats(&tensor)?)?;
         return Ok(Some((tensor.element, [tensor.shape[1], tensor.shape[0]], matrix.t().iter().copied().collect())));
     }
@@ -62,6 +64,9 @@ fn weights_by_output(graph: &Graph, node: &Node, folder: &Path) -> Result<Option
     let (codes, scales, blocks) =
         (stored(1)?.with_context(unreadable)?, stored(2)?.with_context(unreadable)?, columns.div_ceil(block_size));
     ensure!([2, 4, 8].contains(&bits) && stored(4)?.is_none(), unreadable());
+    // Before anything is sized by the attributes.
+    let code_bits = [blocks, block_size, bits].into_iter().try_fold(rows, usize::checked_mul);
+    ensure!(code_bits == Some(codes.bytes.len() * 8) && block_size.is_multiple_of(8), unreadable());
     let zero_points = match stored(3)? {
         None => vec![(1 << (bits - 1)) as f32; rows * blocks],
         Some(packed) if packed.element == Element::U8 => {
@@ -84,9 +89,6 @@ fn weights_by_output(graph: &Graph, node: &Node, folder: &Path) -> Result<Option
         zero_points,
         groups: None,
     };
-    ensure!(
-        [m.scales.len(), m.zero_points.len(), m.codes.len() * 8 / bits / block_size] == [rows * blocks; 3],
-        unreadable()
-    );
+    ensure!([m.scales.len(), m.zero_points.len()] == [rows * blocks; 2], unreadable());
     Ok(Some((scales.element, [rows, columns], m.dense())))
 }
