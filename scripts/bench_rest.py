@@ -70,6 +70,12 @@ for what, (provider, settings) in large.items():
     cost = measure(EPDIFF, "run", "-p", provider)
     row("`run`, the same", cost, f"{cost.seconds / in_the_runtime():.2f} x the runtime's calls; {spent('build'):.2f} s builds the model")
 
+project(f"{SMALL}prompt_length: 1024\n".replace("264", "32064").replace("decode: 1", "decode: 0"))
+measure(EPDIFF, "record")
+for provider in ("cpu", "web-wasm"):
+    cost = measure(EPDIFF, "run", "-p", provider, "--repeat", "3")
+    row(f"`run -p {provider} --repeat 3`, 131 MB of logits from a tiny model", cost, f"{spent('prefill'):.2f} s a prompt")
+
 project("model: {fixture: llama}\nsliding_window: 64\nprompt_length: 131\n")
 measure(EPDIFF, "record")
 measure(EPDIFF, "run", "-p", "cpu@1.23.2", exits=1)

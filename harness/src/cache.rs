@@ -13,7 +13,9 @@ use crate::files::{self, MIB};
 
 /// Lists an entry's files with their CRC-32. No bundle may have a file of this name.
 const SEAL: &str = "epdiff+seal.json";
-/// What has lain in `scratch` this long was left by a process that was killed.
+/// It is swept, so it must not be a folder of the user's own.
+pub const SCRATCH: &str = "epdiff-scratch";
+/// What has lain there this long was left by a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub fn root() -> Result<PathBuf> {
@@ -31,7 +33,7 @@ pub const SECTIONS: [(&str, &str); 8] = [
     ("bundles", "unpacked bundles"),
     ("catalog", "the built-in catalog"),
     ("probes", "what providers said of themselves"),
-    ("scratch", "files of runs in progress"),
+    (SCRATCH, "files of runs in progress"),
     ("locks", "locks"),
 ];
 
@@ -47,7 +49,7 @@ pub fn section(name: &str) -> Result<PathBuf> {
 /// A folder that is removed when it is dropped.
 pub fn scratch() -> Result<TempDir> {
     static SWEEP: Once = Once::new();
-    let folder = section("scratch")?;
+    let folder = section(SCRATCH)?;
     SWEEP.call_once(|| {
         let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         let entries = folder.read_dir().into_iter().flatten().flatten();
@@ -56,9 +58,13 @@ pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(folder)?)
 }
 
+fn lock_file(name: &str) -> Result<File> {
+    Ok(File::create(section("locks")?.join(&files::sha256(name.as_bytes())[..16]))?)
+}
+
 /// Waits for a lock that all epdiff processes share. Dropping the file releases it.
 pub fn lock(name: &str) -> Result<File> {
-    let file = File::create(section("locks")?.join(&files::sha256(name.as_bytes())[..16]))?;
+    let file = lock_file(name)?;
     file.lock().with_context(|| format!("cannot lock {name}"))?;
     Ok(file)
 }
@@ -107,7 +113,19 @@ pub fn check(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Makes room for `bytes` more among the models that epdiff has built, dropping the oldest past the limit.
+fn users_of(built: &Path) -> Result<File> {
+    lock_file(&format!("users of {}", built.file_name().unwrap_or_default().display()))
+}
+
+/// Keeps `make_room` from dropping a built model for as long as this process lives.
+pub fn keep(built: &Path) -> Result<()> {
+    let users = users_of(built)?;
+    users.lock_shared()?;
+    std::mem::forget(users);
+    Ok(())
+}
+
+/// Makes room for `bytes` more among the models that epdiff has built, dropping the oldest idle ones past the limit.
 pub fn make_room(bytes: u64) -> Result<()> {
     const DEFAULT_LIMIT_GB: u64 = 50;
     let limit = std::env::var("EPDIFF_CACHE_LIMIT_GB")
@@ -123,7 +141,8 @@ pub fn make_room(bytes: u64) -> Result<()> {
     let mut total = bytes;
     for (_, size, path) in built {
         total += size;
-        if total > limit.saturating_mul(1_000_000_000) {
+        let users = users_of(&path)?;
+        if total > limit.saturating_mul(1_000_000_000) && path.join(SEAL).exists() && users.try_lock().is_ok() {
             fs::remove_dir_all(path)?;
         }
     }

@@ -73,6 +73,7 @@ impl Checkpoint {
             .collect::<Result<Vec<_>>>()?;
         let built = cache::section("built")?
             .join(&files::sha256(format!("{BUILDER} {stamps:?} {}", self.json).as_bytes())[..16]);
+        cache::keep(&built)?;
         if !built.exists() {
             cache::make_room(2 * stamps.iter().map(|(_, size, _)| size).sum::<u64>())?;
         }

@@ -98,11 +98,6 @@ impl Export {
             !(narrowed && overflows),
             "precision is f16, but this f32 graph has operators that f16 would break; export it in f16"
         );
-        let quantized = self.quantized || s.block_size != own.block_size;
-        ensure!(
-            quantized || s.accuracy_level == 0,
-            "accuracy_level does not apply: the model has no quantised products"
-        );
         let always_int8 = layout.operators.contains_key("DynamicQuantizeLinear");
         ensure!(
             !always_int8 || s.accuracy_level == 4,

@@ -92,8 +92,7 @@ impl Layout {
     }
 
     pub(super) fn new(config: &Config, model: &ModelProto, graph: &Path) -> Result<Self> {
-        let mut unfed: Vec<_> =
-            model.graph.input.iter().filter(|input| model.graph.weight(&input.name).is_none()).collect();
+        let mut unfed = model.graph.fed_inputs();
         let mut take = |name: &str| Some(unfed.remove(unfed.iter().position(|input| input.name == name)?));
         let port = |input: &ValueInfo| Some(Port { name: input.name.clone(), element: input.element()? });
         let inputs: Vec<_> =

@@ -130,16 +130,14 @@ impl Model {
 
     /// Refuses settings that this model cannot take.
     pub fn check(&self, settings: &Settings) -> Result<()> {
+        ensure!(
+            self.is_quantized(settings) || settings.accuracy_level == 0,
+            "accuracy_level does not apply: the model has no quantised products"
+        );
         match &self.kind {
             Kind::Fixture(family) => fixture::check(*family, settings),
             Kind::Export(export) => export.check(settings),
-            Kind::Gguf(file) => {
-                ensure!(
-                    file.is_quantized() || settings.accuracy_level == 0,
-                    "accuracy_level does not apply: the model has no quantised products"
-                );
-                Ok(())
-            }
+            Kind::Gguf(_) => Ok(()),
             Kind::TestData(data) => {
                 let for_sessions = ["timeout", "optimization", "prepacking", "memory_pattern", "threads"];
                 match settings.differences(&data.settings).find(|setting| !for_sessions.contains(&setting.name)) {
@@ -196,6 +194,20 @@ impl Model {
     /// Whether the graph itself does that, so that it has no exact form.
     pub fn quantizes_activations(&self) -> bool {
         self.export().is_some_and(|export| export.layout.operators.contains_key("DynamicQuantizeLinear"))
+    }
+
+    /// Whether a prompt is sure to give the same rows in chunks as whole.
+    pub fn is_divisible(&self, settings: &Settings) -> bool {
+        // LongRoPE chooses its frequencies by comparing lengths, and a dynamic quantiser sees the whole call.
+        const BY_THE_CALL: [&str; 6] = ["If", "Where", "Greater", "Less", "Cos", "DynamicQuantize"];
+        match &self.kind {
+            Kind::Fixture(family) => *family != Family::Bert && settings.long_rope.is_none(),
+            Kind::Export(export) => {
+                let has = |start: &str| export.layout.operators.keys().any(|operator| operator.starts_with(start));
+                !export.layout.cache.is_empty() && has("GroupQueryAttention") && !BY_THE_CALL.into_iter().any(has)
+            }
+            Kind::Gguf(_) | Kind::TestData(_) => false,
+        }
     }
 
     pub fn can_drop_layers(&self) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use prost::Message;
 
-use super::onnx::{self, Element, ModelProto, Tensor, TensorProto, ValueInfo};
+use super::onnx::{self, Element, ModelProto, Tensor, TensorProto};
 use super::rewrite;
 use crate::files;
 use crate::terms::{Precision, Settings};
@@ -42,8 +42,7 @@ impl TestData {
     pub fn open(folder: &Path) -> Result<Self> {
         let graph = std::path::absolute(folder)?.join("model.onnx");
         let model = onnx::read(&graph)?;
-        let inputs: Vec<&ValueInfo> =
-            model.graph.input.iter().filter(|input| model.graph.weight(&input.name).is_none()).collect();
+        let inputs = model.graph.fed_inputs();
         let ports = || inputs.iter().copied().chain(&model.graph.output);
         let unsupported = ports().find(|port| port.element().is_none_or(|element| element.bits() < 8));
         let casts_to_f16 = model.graph.all_nodes().any(|node| node.int("to") == Some(Element::F16 as i64));

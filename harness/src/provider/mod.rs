@@ -5,6 +5,7 @@ mod adapter;
 mod decode;
 mod exact;
 mod feed;
+mod foreign;
 pub mod install;
 mod job;
 mod llama;

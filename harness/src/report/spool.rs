@@ -16,7 +16,7 @@ pub struct Spool(BufWriter<File>);
 
 impl Spool {
     pub fn new() -> Result<Self> {
-        Ok(Self(BufWriter::new(tempfile::tempfile_in(cache::section("scratch")?)?)))
+        Ok(Self(BufWriter::new(tempfile::tempfile_in(cache::section(cache::SCRATCH)?)?)))
     }
 
     pub fn add(&mut self, result: &TrialResult) -> Result<()> {

@@ -181,11 +181,7 @@ impl Reference<'_> {
     /// Keeps a long prompt's logits from filling the memory, where chunks cannot change them.
     fn chunk(&self, want: &Want) -> Option<usize> {
         const MOST_LOGITS: usize = 1 << 24;
-        let is_divisible = match self.case.model.family() {
-            Some(family) => family != Family::Bert && self.settings.long_rope.is_none(),
-            // An export may switch its frequencies as LongRoPE does, so only its cases can say.
-            None => self.variants.iter().all(|variant| variant.settings.prefill_chunk.is_some()),
-        };
+        let is_divisible = self.case.model.is_divisible(&self.settings);
         Some((MOST_LOGITS / self.settings.vocab_size).max(1)).filter(|chunk| is_divisible && *chunk < want.prompt.len())
     }
 

@@ -3,6 +3,7 @@
 mod bundles;
 mod cases;
 mod check;
+mod checkpoints;
 mod explaining;
 mod exports;
 mod genai;

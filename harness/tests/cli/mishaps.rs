@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Project, Ran, runtime};
+use crate::support::{PINNED_CPU, Project, Ran, runtime};
 
 /// Its snapshot and its report are larger than its model.
 const CASE: &str = "model: {fixture: llama}\nlayers: 1\nhidden_size: 16\nffn_size: 16\nheads: 1\nkv_heads: 1\nhead_size: 16\n\
@@ -38,7 +38,7 @@ fn a_full_disk_or_a_kill_leaves_the_old_snapshot_and_report_whole() {
 
 /// The pinned runtime as `own.whl`, which is unpacked into a cache as any other is.
 fn write_wheel(project: &Project) {
-    let library = epdiff::provider::install::find_library(&runtime("onnxruntime-1.32.0"), "onnxruntime").unwrap();
+    let library = epdiff::provider::install::find_library(&runtime(PINNED_CPU), "onnxruntime").unwrap();
     let mut wheel = zip::ZipWriter::new(fs::File::create(project.path("own.whl")).unwrap());
     let stored = zip::write::SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Stored);
     wheel.start_file(library.file_name().unwrap().to_string_lossy(), stored).unwrap();
@@ -90,8 +90,10 @@ fn a_damaged_entry_of_the_cache_is_made_anew() {
 #[test]
 fn offline_a_damaged_runtime_is_an_error_with_its_remedy() {
     let project = Project::new();
-    let shelf = format!("cache/runtimes/{}", epdiff::terms::Platform::host());
-    project.write(&format!("{shelf}/onnxruntime-1.32.0/onnxruntime/capi/libonnxruntime.so"), "cut");
+    let library = epdiff::provider::install::find_library(&project.cache_with_the_cpu(), "onnxruntime").unwrap();
+    let mut bytes = fs::read(&library).unwrap();
+    bytes[1 << 20] ^= 1;
+    fs::write(library, bytes).unwrap();
     let mut run = project.command(&["run", "-p", "cpu", "--offline"]);
     let stderr = Ran::of(run.env("EPDIFF_CACHE", project.path("cache"))).exits(2).stderr;
     assert!(stderr.contains("is damaged or missing; run `epdiff install cpu`"), "{stderr}");

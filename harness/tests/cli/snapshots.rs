@@ -91,6 +91,16 @@ fn a_reference_with_many_logits_is_computed_in_chunks_and_serves_a_whole_prompt(
 }
 
 #[test]
+fn the_reference_of_an_export_with_long_rope_is_never_chunked() {
+    let project = Project::new();
+    let shape = "model: {fixture: llama}\nlayers: 1\nhidden_size: 64\nvocab_size: 151936\nlong_rope: 120";
+    project.write("shape.yaml", shape).epdiff(&["fixture", "shape.yaml", "-o", "model"]).exits(0);
+    project.write("cases/t.yaml", "model: {path: ../model}\nprompt_length: 130");
+    project.epdiff(&["record", "--set", "prefill_chunk=30"]).exits(0);
+    assert_eq!(project.run(&["-p", "cpu"]).exits(0).outcomes(), ["t::default::cpu pass"]);
+}
+
+#[test]
 fn an_invariant_needs_no_snapshot() {
     let project = Project::new();
     let outcomes =

@@ -13,6 +13,7 @@ pub fn checkout(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+pub const PINNED_CPU: &str = "onnxruntime-1.32.0";
 /// Releases up to 1.23 attend to one key too many.
 pub const OLD_CPU: &str = "old=cpu@1.23.2";
 pub const WINDOWED: &str =
@@ -59,6 +60,18 @@ impl Project {
         std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         std::fs::write(self.path(path), content).unwrap();
         self
+    }
+
+    /// A cache of its own, with a copy of the pinned runtime.
+    pub fn cache_with_the_cpu(&self) -> PathBuf {
+        let root = epdiff::cache::root().unwrap();
+        for file in walkdir::WalkDir::new(runtime(PINNED_CPU)).into_iter().map(|entry| entry.unwrap().path().to_owned())
+        {
+            if file.is_file() {
+                self.write(&format!("cache/{}", epdiff::files::name_below(&root, &file)), std::fs::read(file).unwrap());
+            }
+        }
+        self.path("cache")
     }
 
     pub fn unzip(&self, zip: &str, folder: &str) {

@@ -26,6 +26,11 @@ impl Graph {
         self.initializer.iter().find(|tensor| tensor.name == name)
     }
 
+    /// The inputs that are not weights.
+    pub fn fed_inputs(&self) -> Vec<&ValueInfo> {
+        self.input.iter().filter(|input| self.weight(&input.name).is_none()).collect()
+    }
+
     /// This graph and every graph nested in its nodes.
     pub fn with_subgraphs(&self) -> Vec<&Graph> {
         let nested = self.node.iter().flat_map(Node::subgraphs).flat_map(Graph::with_subgraphs);
@@ -86,7 +91,7 @@ impl Node {
     pub fn is_whole(&self) -> bool {
         let least_inputs = match &*self.op_type {
             operator if operator.starts_with("Skip") => 2,
-            operator if operator.contains("Norm") || operator.contains("Quantize") => 1,
+            operator if operator.ends_with("Normalization") || operator.contains("Quantize") => 1,
             operator => usize::from(operator.contains("MatMul") || operator == "Gemm"),
         };
         self.input.len() >= least_inputs && !self.output.is_empty()

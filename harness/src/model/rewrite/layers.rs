@@ -12,7 +12,7 @@ pub fn keep_layers(model: &mut ModelProto, layout: &Layout, count: usize) -> Res
     let (graph, products) = (&model.graph, Products::of(&model.graph));
     let norm_before_product = |value: &str| {
         let product = upstream(graph, value, |node| products.at(node).is_some())?;
-        upstream(graph, &graph.node[product].input[0], |node| node.op_type.contains("Norm"))
+        upstream(graph, &graph.node[product].input[0], |node| node.op_type.ends_with("Normalization"))
     };
     let norms = || {
         Some((

@@ -51,7 +51,7 @@ fn shape_logits(b: &mut Builder, logits: &str, own: Logits, wanted: Logits) -> R
         .context("cannot find the product that makes the logits")?;
     let mut hidden = graph.node[head].input[0].clone();
     if own == Logits::Last {
-        let norm = upstream(graph, &hidden, |node| node.op_type.contains("Norm"));
+        let norm = upstream(graph, &hidden, |node| node.op_type.ends_with("Normalization"));
         hidden = graph.node[norm.context("cannot find the final norm")?].out();
     }
     let from_head = graph.node.split_off(head);

@@ -100,7 +100,7 @@ impl Package {
         let program = names.iter().find_map(|name| which::which(name).ok());
         let mut command = Command::new(program.with_context(|| format!("it needs {description} on PATH"))?);
         // pip would import, and npm obey, files that happen to be in the current folder.
-        command.args(arguments).current_dir(cache::section("scratch")?);
+        command.args(arguments).current_dir(cache::section(cache::SCRATCH)?);
         Ok(command)
     }
 }

@@ -1,7 +1,7 @@
 //! The functions of llama.h and ggml's headers that epdiff calls. Their signatures are the same
 //! in every supported build; the structures that are not are in `params`.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -117,13 +117,6 @@ unsafe fn symbol<T: Copy>(libraries: &[Library], name: &str) -> Result<T> {
     // SAFETY: the caller's promise.
     let found = libraries.iter().find_map(|library| unsafe { library.get::<T>(name).ok() });
     found.map(|function| *function).with_context(|| format!("it has no {name}"))
-}
-
-/// # Safety
-/// `text` is null or ends in a zero byte.
-pub unsafe fn read_text(text: Text) -> String {
-    // SAFETY: the caller's promise.
-    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
 }
 
 /// llama.cpp takes paths as UTF-8 on Windows, and as they are elsewhere.

@@ -4,7 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::anyhow;
 
-use super::api::{Handle, Text, read_text};
+use super::api::{Handle, Text};
+use crate::provider::foreign::read_text;
 
 const WARNING: i32 = 3;
 const ERROR: i32 = 4;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::api::{Api, Handle, path_text, read_text};
+use super::api::{Api, Handle, path_text};
 use super::context::Context;
 use super::decoder::LlamaDecoder;
 use super::locate::NO_COOPERATIVE_MATRICES;
@@ -17,6 +17,7 @@ use crate::model::Basis;
 use crate::model::gguf::{self, GgufFile};
 use crate::provider::adapter::{Launch, Runtime, Started};
 use crate::provider::decode::Decoder;
+use crate::provider::foreign::read_text;
 use crate::provider::install::find_library;
 use crate::provider::workshop::Workshop;
 use crate::provider::{Job, vulkan};

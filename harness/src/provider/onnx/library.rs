@@ -2,7 +2,7 @@
 //! entries of later APIs are called by their places in the table, which never change.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
@@ -14,6 +14,7 @@ use ort::session::builder::SessionBuilder;
 use ort::sys::{OrtApiBase, OrtStatusPtr};
 
 use super::Append;
+use crate::provider::foreign::read_text;
 use crate::terms::release_number;
 
 type Handle = *const c_void;
@@ -53,7 +54,7 @@ impl Library {
             let entry =
                 Box::leak(Box::new(library)).get::<unsafe extern "system" fn() -> *const OrtApiBase>("OrtGetApiBase");
             let base = &*entry.ok().with_context(|| format!("{} is not ONNX Runtime", path.display()))?();
-            let version = text((base.GetVersionString)());
+            let version = read_text((base.GetVersionString)());
             super::locate::check_release(&version)?;
             let api = release_number(&version).map_or(0, |version| version.minor.min(24) as u32);
             let table = (base.GetApi)(api).cast::<Handle>();
@@ -100,8 +101,8 @@ impl Library {
                 let mut metadata = self.pairs(call!(self, 311, fn(Handle) -> Handle, hardware));
                 metadata.extend(self.pairs(call!(self, 314, fn(Handle) -> Handle, handle)));
                 let is_cpu = call!(self, 307, fn(Handle) -> i32, hardware) == 0;
-                let vendor = text(call!(self, 309, fn(Handle) -> Text, hardware));
-                let provider = text(call!(self, 312, fn(Handle) -> Text, handle));
+                let vendor = read_text(call!(self, 309, fn(Handle) -> Text, hardware));
+                let provider = read_text(call!(self, 312, fn(Handle) -> Text, handle));
                 OfferedDevice { handle, provider, is_cpu, vendor, metadata }
             };
             Ok(devices.into_iter().map(describe).collect())
@@ -125,7 +126,7 @@ impl Library {
                     &mut count
                 );
             }
-            (0..count).map(|index| (text(*keys.add(index)), text(*values.add(index)))).collect()
+            (0..count).map(|index| (read_text(*keys.add(index)), read_text(*values.add(index)))).collect()
         }
     }
 
@@ -209,7 +210,7 @@ impl Library {
                     call!(self, 409, fn(Handle, *mut *const Handle, *mut usize) -> OrtStatusPtr, part, items, count)
                 })? {
                     check(call!(self, 412, fn(Handle, *mut Text) -> OrtStatusPtr, node, &mut operator))?;
-                    nodes.push((text(provider), text(operator)));
+                    nodes.push((read_text(provider), read_text(operator)));
                 }
             }
         }
@@ -223,7 +224,7 @@ pub fn built_in_providers() -> Result<Vec<String>> {
     // SAFETY: the call returns `count` strings, which are copied before they are released.
     unsafe {
         check((ort::api().GetAvailableProviders)(&mut names, &mut count))?;
-        let providers = (0..count as usize).map(|index| text(*names.add(index))).collect();
+        let providers = (0..count as usize).map(|index| read_text(*names.add(index))).collect();
         check((ort::api().ReleaseAvailableProviders)(names, count))?;
         Ok(providers)
     }
@@ -245,11 +246,4 @@ unsafe fn list(fill: impl FnOnce(*mut *const Handle, *mut usize) -> OrtStatusPtr
         check(fill(&mut items, &mut count))?;
         Ok((0..count).map(|index| *items.add(index)).collect())
     }
-}
-
-/// # Safety
-/// `text` is null or ends in a zero byte.
-pub unsafe fn text(text: Text) -> String {
-    // SAFETY: as the caller promises.
-    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
 }

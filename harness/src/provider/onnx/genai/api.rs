@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::model::onnx::{Element, Tensor};
-use crate::provider::onnx::library::text;
+use crate::provider::foreign::read_text;
 
 type Handle = *mut c_void;
 type Text = *const c_char;
@@ -88,7 +88,7 @@ impl Api {
         }
         let status = Owned(status, self.OgaDestroyResult);
         // SAFETY: as the caller promises.
-        bail!(unsafe { text((self.OgaResultGetError)(status.0)) })
+        bail!(unsafe { read_text((self.OgaResultGetError)(status.0)) })
     }
 
     /// # Safety

@@ -1,5 +1,7 @@
 //! A Python script that runs a bundle's model through GenAI.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 
@@ -20,6 +22,9 @@ pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions>
     // A user's own model stays as it is beside this, since the bundle's reference is keyed by it.
     let model = if matches!(job.recipe.basis, Basis::Fixture(_)) { MODEL } else { "genai" };
     std::fs::create_dir_all(folder.join(model))?;
+    // A fixture is there already, and is written over, but a file of weights would stay beside its successor.
+    let is_stale = |file: &PathBuf| model == MODEL && file.extension().is_some_and(|extension| extension == "data");
+    files::walk(&folder.join(model), |_| true)?.into_iter().filter(is_stale).try_for_each(std::fs::remove_file)?;
     let layout = job.recipe.write_whole(&folder.join(model))?;
     config::write(genai.target(None), job, &layout, Special::for_job(job, &layout)?, None)?;
     let about = json!({
