@@ -60,14 +60,13 @@ measure(EPDIFF, "record")
 run_one_at_a_time("200 small trials, each with a model of its own", 200)
 
 large = {
-    "a vocabulary of 151,936, 512 tokens": ("cpu", "vocab_size: 151936\nprompt_length: 512"),
-    "a context of 32,768, in chunks": ("cpu", "layers: 1\nheads: 1\nkv_heads: 1\ncontext: 32768\nprompt_length: 32760\nprefill_chunk: 1024"),
-    "`web-wasm`, a vocabulary of 32,064, 512 tokens": ("web-wasm", "vocab_size: 32064\nprompt_length: 512"),
+    "a vocabulary of 151,936, 512 tokens": "vocab_size: 151936\nprompt_length: 512",
+    "a context of 32,768, in chunks": "layers: 1\nheads: 1\nkv_heads: 1\ncontext: 32768\nprompt_length: 32760\nprefill_chunk: 1024",
 }
-for what, (provider, settings) in large.items():
+for what, settings in large.items():
     project(f"model: {{fixture: llama}}\n{settings}\n")
     row(f"`record`, {what}", *record())
-    cost = measure(EPDIFF, "run", "-p", provider)
+    cost = measure(EPDIFF, "run", "-p", "cpu")
     row("`run`, the same", cost, f"{cost.seconds / in_the_runtime():.2f} x the runtime's calls; {spent('build'):.2f} s builds the model")
 
 project(f"{SMALL}prompt_length: 1024\n".replace("264", "32064").replace("decode: 1", "decode: 0"))

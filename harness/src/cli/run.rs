@@ -38,9 +38,10 @@ impl Run {
         let jobs = if self.repeat > 0 { 1 } else { self.cases.jobs() };
         let catalog = self.cases.load(network)?;
         named.iter().try_for_each(|spec| provider::row(&spec.name).map(drop))?;
+        let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
+        selection.prepare_meanwhile(&catalog.cases);
         let mut live = self.report.live(self.shard)?;
         let providers = Providers::start(&named, network).or_else(|error| live.abandon(error))?;
-        let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;
         let mut roster = providers.roster(trials.len());
 

@@ -25,7 +25,7 @@ pub struct Export {
     pub size: u64,
     pub weight_count: usize,
     pub(super) config: Config,
-    identity: OnceLock<Identity>,
+    hashes: OnceLock<Result<Identity, String>>,
 }
 
 impl Export {
@@ -59,7 +59,7 @@ impl Export {
             weight_count: weights()
                 .map(|tensor| count(tensor).saturating_mul(1 + usize::from(tensor.dims.len() == 3)))
                 .fold(0, usize::saturating_add),
-            identity: OnceLock::new(),
+            hashes: OnceLock::new(),
             layout,
             config,
         };
@@ -68,22 +68,14 @@ impl Export {
 
     /// The hash of each file that holds the graph or its weights, and the rewrites that change the numbers.
     pub fn identity(&self, settings: &Settings) -> Result<Identity> {
-        if self.identity.get().is_none() {
-            let entry = |file: PathBuf| {
-                Ok((file.file_name().unwrap_or_default().to_string_lossy().into(), files::sha256_of_file(&file)?))
-            };
-            let _ = self.identity.set(weight_files(&self.layout).map(entry).collect::<Result<_>>()?);
-        }
+        let entry = |file: PathBuf| {
+            let hash = files::sha256_of_file(&file).map_err(|error| format!("{error:#}"))?;
+            Ok((file.file_name().unwrap_or_default().to_string_lossy().into(), hash))
+        };
+        let hashes = self.hashes.get_or_init(|| weight_files(&self.layout).map(entry).collect());
         let changed = settings.differences(&self.settings).filter(|setting| Self::RESHAPING.contains(&setting.name));
         let changed = changed.map(|setting| (setting.name.to_owned(), setting.get(settings).to_string()));
-        Ok(self
-            .identity
-            .get()
-            .into_iter()
-            .flatten()
-            .map(|(name, hash)| (name.clone(), hash.clone()))
-            .chain(changed)
-            .collect())
+        Ok(hashes.clone().map_err(anyhow::Error::msg)?.into_iter().chain(changed).collect())
     }
 
     /// The settings of fixtures that a rewrite can apply to an export too.

@@ -43,6 +43,20 @@ impl Selection {
         variant.settings.tier <= self.tier
             && (self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter)))
     }
+
+    /// Hashes the selected cases' models and loads their tokenizers, while starting a provider leaves a core idle.
+    pub fn prepare_meanwhile(&self, cases: &[Arc<Case>]) {
+        let is_selected = |case: &&Arc<Case>| {
+            case.model.file().is_some()
+                && case.variants.iter().any(|variant| self.takes(variant, &trial_name(case, variant, "")))
+        };
+        let models = Vec::from_iter(cases.iter().filter(is_selected).map(|case| case.model.clone()));
+        std::thread::spawn(move || {
+            for model in models {
+                let _ = (model.identity(&model.defaults()), model.tokenizer(&model.defaults()));
+            }
+        });
+    }
 }
 
 pub fn trial_name(case: &Case, variant: &Variant, provider: &str) -> String {

@@ -1,7 +1,7 @@
 //! Runs many trials at once.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use anyhow::Result;
 
@@ -17,7 +17,6 @@ impl Executor {
         jobs: usize,
         mut emit: impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        load_tokenizers_meanwhile(trials);
         for trial in trials.iter().filter(|trial| trial.skip.is_none() && !trial.case.unreferenced) {
             self.references.expected(trial)?;
         }
@@ -42,13 +41,6 @@ impl Executor {
         let run = |_: &mut (), index: &usize| Ok(Event::Finished(Box::new(self.run(&trials[*index])?)));
         in_parallel(&order, jobs, || (), run, emit)
     }
-}
-
-/// Hashing and loading a model keep only one core busy, and its text is needed right after its first trial.
-fn load_tokenizers_meanwhile(trials: &[Trial]) {
-    let mut cases = Vec::from_iter(trials.iter().filter(|trial| trial.skip.is_none()).map(|trial| trial.case.clone()));
-    cases.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    std::thread::spawn(move || cases.iter().for_each(|case| _ = case.model.text_of(&case.variants[0].settings, &[])));
 }
 
 /// Does `work` on each item, on threads that each have a state of their own, and gives the results

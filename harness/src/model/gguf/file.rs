@@ -17,7 +17,7 @@ pub struct GgufFile {
     pub header: Header,
     /// The settings that describe the model as it is, with llama.cpp's default cache.
     pub settings: Settings,
-    sha256: OnceLock<String>,
+    sha256: OnceLock<Result<String, String>>,
 }
 
 impl GgufFile {
@@ -62,14 +62,9 @@ impl GgufFile {
     }
 
     pub fn identity(&self) -> Result<Identity> {
-        let sha256 = match self.sha256.get() {
-            Some(sha256) => sha256,
-            None => {
-                let sha256 = files::sha256_of_file(&self.path)?;
-                self.sha256.get_or_init(|| sha256)
-            }
-        };
-        Ok([("gguf".into(), sha256.clone())].into())
+        let sha256 =
+            self.sha256.get_or_init(|| files::sha256_of_file(&self.path).map_err(|error| format!("{error:#}")));
+        Ok([("gguf".into(), sha256.clone().map_err(anyhow::Error::msg)?)].into())
     }
 }
 
