@@ -38,7 +38,10 @@ for _ in range(ROUNDS):
     bare, own = measure(sys.executable, "-c", BARE), measure(EPDIFF, "run", "cases/smol.yaml", "-p", "cpu")
     rounds.append((bare._replace(seconds=float(bare.output)), own))
     print(f"bare {float(bare.output):.2f} s; epdiff {own.seconds:.2f} s, {own.seconds / in_the_runtime():.3f} x its own calls of the runtime")
-floor, own = (sorted(costs)[ROUNDS // 2] for costs in zip(*rounds))
+bares, owns = (sorted(costs) for costs in zip(*rounds))
+print(f"medians: bare {bares[ROUNDS // 2].seconds:.2f} s; epdiff {owns[ROUNDS // 2].seconds:.2f} s")
+# Other work on a shared host only ever adds time.
+floor, own = bares[0], owns[0]
 rows = [("Bare ONNX Runtime, its load and run calls", floor, None), ("epdiff, the whole command", own, "snapshots/smol.json")]
 if not os.environ.get("BENCH_WITHOUT_POLYGRAPHY"):
     polygraphy = [os.path.join(os.path.dirname(sys.executable), "polygraphy"), *"run smol/model.onnx --onnxrt --onnx-outputs logits --data-loader-script feeds.py".split()]
