@@ -69,6 +69,13 @@ pub fn lock(name: &str) -> Result<File> {
     Ok(file)
 }
 
+/// Like `lock`, but others may hold it in this way too.
+pub fn lock_shared(name: &str) -> Result<File> {
+    let file = lock_file(name)?;
+    file.lock_shared().with_context(|| format!("cannot lock {name}"))?;
+    Ok(file)
+}
+
 /// By its place in the cache, which containers may mount at different paths.
 pub fn lock_entry(path: &Path) -> Result<File> {
     lock(&path.strip_prefix(root()?)?.to_string_lossy())
@@ -113,16 +120,13 @@ pub fn check(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn users_of(built: &Path) -> Result<File> {
-    lock_file(&format!("users of {}", built.file_name().unwrap_or_default().display()))
+fn users_of(built: &Path) -> String {
+    format!("users of {}", built.file_name().unwrap_or_default().display())
 }
 
 /// Keeps `make_room` from dropping a built model for as long as this process lives.
 pub fn keep(built: &Path) -> Result<()> {
-    let users = users_of(built)?;
-    users.lock_shared()?;
-    std::mem::forget(users);
-    Ok(())
+    lock_shared(&users_of(built)).map(std::mem::forget)
 }
 
 /// Makes room for `bytes` more among the models that epdiff has built, dropping the oldest idle ones past the limit.
@@ -141,7 +145,7 @@ pub fn make_room(bytes: u64) -> Result<()> {
     let mut total = bytes;
     for (_, size, path) in built {
         total += size;
-        let users = users_of(&path)?;
+        let users = lock_file(&users_of(&path))?;
         if total > limit.saturating_mul(1_000_000_000) && path.join(SEAL).exists() && users.try_lock().is_ok() {
             fs::remove_dir_all(path)?;
         }

@@ -8,11 +8,12 @@
 //! }
 //! ```
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use libtest_mimic::{Arguments, Completion, Failed};
 
 use crate::case::{Catalog, Request};
@@ -20,7 +21,7 @@ use crate::cli::describe_error;
 use crate::provider::Provider;
 use crate::report::{describe_failure, printable};
 use crate::run::{self, Executor, References, Trial, trial_name};
-use crate::terms::{Network, Status, Tier};
+use crate::terms::{Network, ProviderSpec, Status, Tier};
 
 /// Runs the cases in `cases`, a file or a folder, as tests.
 ///
@@ -29,16 +30,39 @@ use crate::terms::{Network, Status, Tier};
 pub fn main(cases: impl AsRef<Path>) -> ExitCode {
     crate::provider::worker::serve_if_asked();
     let arguments = Arguments::from_args();
-    match tests(cases.as_ref(), &arguments) {
-        Ok(tests) => libtest_mimic::run(&arguments, tests).exit_code(),
-        Err(error) => {
-            eprintln!("{}", describe_error(&error));
-            ExitCode::from(2)
-        }
-    }
+    run_tests(cases.as_ref(), &arguments).unwrap_or_else(|error| {
+        eprintln!("{}", describe_error(&error));
+        ExitCode::from(2)
+    })
 }
 
-fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial>> {
+/// The labels of the providers that have had a trial judged.
+type Judged = Arc<Mutex<HashSet<String>>>;
+
+fn run_tests(cases: &Path, arguments: &Arguments) -> Result<ExitCode> {
+    let (named, judged) = (run::named_specs(&[])?, Judged::default());
+    let tests = tests(cases, arguments, &named, &judged)?;
+    let is_whole = arguments.filter.is_none() && arguments.skip.is_empty() && !arguments.ignored && !arguments.bench;
+    let named = named.iter().filter(|_| is_whole).map(|spec| &spec.label);
+    for label in named.clone() {
+        let runs =
+            |test: &libtest_mimic::Trial| !test.has_ignored_flag() && test.name().ends_with(&format!("::{label}"));
+        ensure!(tests.iter().any(runs), "{label} was named, but each of its trials would be ignored");
+    }
+    let conclusion = libtest_mimic::run(arguments, tests);
+    let judged = judged.lock().unwrap_or_else(PoisonError::into_inner);
+    for label in named.filter(|_| !arguments.list && !conclusion.has_failed()) {
+        ensure!(judged.contains(label), "{label} was named, but compared nothing");
+    }
+    Ok(conclusion.exit_code())
+}
+
+fn tests(
+    cases: &Path,
+    arguments: &Arguments,
+    named: &[ProviderSpec],
+    judged: &Judged,
+) -> Result<Vec<libtest_mimic::Trial>> {
     let tier = std::env::var("EPDIFF_TIER")
         .map_or(Ok(Tier::Quick), |tier| tier.parse())
         .map_err(|cause| anyhow!("EPDIFF_TIER: {cause}"))?;
@@ -51,10 +75,8 @@ fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial
         &run::provider_names(),
     )?;
 
-    let named = run::named_specs(&[])?;
-
     let network = if named.is_empty() { Network::Offline } else { network };
-    let specs = if named.is_empty() { run::default_specs() } else { named.clone() };
+    let specs = if named.is_empty() { run::default_specs() } else { named.into() };
     let executor = Arc::new(Executor::new(
         References::new(&[], None, network),
         arguments.test_threads.unwrap_or_else(run::default_jobs),
@@ -71,7 +93,7 @@ fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial
                 case.variants.iter().enumerate().filter(|(_, variant)| variant.settings.tier <= tier)
             {
                 tests.push(match provider.clone() {
-                    Ok(provider) => test(Trial::new(case, index, &provider, tier), executor.clone()),
+                    Ok(provider) => test(Trial::new(case, index, &provider, tier), executor.clone(), judged.clone()),
                     Err(reason) => {
                         libtest_mimic::Trial::ignorable_test(trial_name(case, variant, &spec.label), move || {
                             skip(&reason)
@@ -85,10 +107,13 @@ fn tests(cases: &Path, arguments: &Arguments) -> Result<Vec<libtest_mimic::Trial
     Ok(tests)
 }
 
-fn test(trial: Trial, executor: Arc<Executor>) -> libtest_mimic::Trial {
-    let foreseen_skip = trial.skip.is_some() || !trial.refusals().is_empty();
+fn test(trial: Trial, executor: Arc<Executor>, judged: Judged) -> libtest_mimic::Trial {
+    let foreseen_skip = trial.skip.is_some() || under_nextest() && !trial.refusals().is_empty();
     let test = libtest_mimic::Trial::ignorable_test(trial.name.clone(), move || {
         let result = executor.run(&trial).map_err(|error| describe_error(&error))?;
+        if result.verdict.status != Status::Skipped {
+            judged.lock().unwrap_or_else(PoisonError::into_inner).insert(result.provider.clone());
+        }
         let reason = result.verdict.reason.as_deref().unwrap_or_default();
         match result.verdict.status {
             Status::Pass => Ok(Completion::Completed),
@@ -100,10 +125,14 @@ fn test(trial: Trial, executor: Arc<Executor>) -> libtest_mimic::Trial {
     test.with_ignored_flag(foreseen_skip)
 }
 
-/// nextest goes by the exit status, and would count a trial that is ignored this late as a pass.
+/// nextest goes by the exit status, and would count a trial that is ignored once it runs as a pass.
+fn under_nextest() -> bool {
+    std::env::var_os("NEXTEST").is_some()
+}
+
 fn skip(reason: &str) -> Result<Completion, Failed> {
     let reason = printable(reason);
-    if std::env::var_os("NEXTEST").is_some() {
+    if under_nextest() {
         Err(format!("nothing was compared: {reason}").into())
     } else {
         Ok(Completion::ignored_with(reason))

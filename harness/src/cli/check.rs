@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde_json::json;
 
 use super::flags::{CommonFlags, ProviderFlags, ReportFlags, duration};
 use super::{Exit, print, print_json, print_rows, spinner};
 use crate::case::Override;
-use crate::diagnose::check::{self, Answer, Finding, Perplexity, Probe, Stage};
+use crate::diagnose::check::{self, Answer, Finding, Findings};
 use crate::model::{GENAI, HubId, Model};
 use crate::report::{ONLY_CPU, command, printable};
 use crate::run::Providers;
-use crate::terms::{Event, Platform, ProviderSpec, Roster, Settings, Source, SourceKind, Status, TrialResult};
+use crate::terms::{Event, Platform, ProviderSpec, Roster, Source, SourceKind, Status, TrialResult};
 
 #[derive(Args)]
 pub struct Check {
@@ -44,28 +44,6 @@ pub struct Check {
     common: CommonFlags,
 }
 
-/// No stage is this much more work than the one before, so such a silence is no mere lack of time.
-fn suspect_hang(probes: &[Probe], provider: &str, silence: Duration) -> Option<anyhow::Error> {
-    let timings =
-        probes.iter().filter(|probe| probe.result.provider == provider).filter_map(|probe| probe.result.timing);
-    let slowest = timings.map(|timing| timing.seconds()).reduce(f64::max)?;
-    (silence.as_secs_f64() > 60.0 + 30.0 * slowest).then(|| {
-        anyhow::anyhow!("{provider} may hang: it had been silent for {} s when the time was up", silence.as_secs())
-    })
-}
-
-/// What has been found so far.
-#[derive(Default)]
-struct Findings {
-    config: Vec<String>,
-    probes: Vec<Probe>,
-    ahead: Vec<Stage>,
-    unchecked: Vec<(String, String)>,
-    perplexity: Option<Perplexity>,
-    /// Why the check broke off, other than for time.
-    error: Option<anyhow::Error>,
-}
-
 impl Check {
     pub fn execute(self) -> Result<Exit> {
         let (named, network) = (self.providers.named()?, self.common.network());
@@ -84,6 +62,10 @@ impl Check {
             ensure!(!file.exists(), "{} exists; move it, or save somewhere else", file.display());
         }
         self.say(&format!("{}: {}", check.name, check.model.describe()));
+        let file = check.model.file().context("a model has a file")?;
+        self.say(&format!("from {}", file.display()));
+        let mut live = self.report.live(None)?;
+        live.supersede()?;
         findings.config = check.model.lint(&self.model)?;
         findings.config.iter().for_each(|finding| self.say(&format!("{GENAI}: {finding}")));
         if named.is_empty() {
@@ -92,19 +74,18 @@ impl Check {
         }
         let mut providers = Providers::start(&named, network)?;
         let basis = check.model.basis();
-        providers.ready.retain(|provider| {
-            !named.is_empty() || provider.row.gap(&provider.info, &basis, &Settings::default()).is_none()
-        });
+        providers.ready.retain(|provider| !named.is_empty() || provider.takes(&basis));
         self.follow(&check, &providers, &mut findings)?;
 
-        let source =
-            Source::new(SourceKind::Model, check.model.file().context("a model has a file")?, &check.overrides);
-        let (cases, mut live) = ([(check.name.clone(), source)].into(), self.report.live(None)?);
+        let cases = [(check.name.clone(), Source::new(SourceKind::Model, file, &check.overrides))].into();
         live.take(Event::Started(Roster { cases, ..providers.roster(findings.probes.len()) }))?;
         for (place, probe) in findings.probes.iter().enumerate() {
             live.take(Event::Finished(Box::new(TrialResult { place, ..probe.result.clone() })))?;
         }
-        live.finish()?;
+        findings.unchecked().for_each(|line| live.note(line));
+        findings.jump().into_iter().for_each(|jump| live.add_gap(jump));
+        findings.error.iter().for_each(|error| live.add_gap(format!("the check broke off: {error:#}")));
+        let report = live.finish()?;
         let answers: Vec<Answer> =
             providers.ready.iter().map(|provider| check::answer(&findings.probes, &provider.info.label)).collect();
         self.conclude(&answers, &providers, &findings)?;
@@ -113,13 +94,9 @@ impl Check {
             self.say(&format!("saved {} and {}", case.display(), snapshot.display()));
         }
 
+        let jumps = findings.jump().is_some();
         findings.error.map_or(Ok(()), Err)?;
-        let uncompared = |answer: &&Answer| answer.status == Status::Skipped;
-        ensure!(answers.iter().filter(uncompared).count() < answers.len(), "nothing was compared");
-        if let Some(answer) = answers.iter().find(uncompared).filter(|_| !named.is_empty()) {
-            anyhow::bail!("{} was named, but compared nothing", answer.provider);
-        }
-        let jumps = findings.perplexity.is_some_and(|perplexity| perplexity.jumps_at.is_some());
+        report.lack_of_comparison().map_or(Ok(()), |lack| Err(anyhow!(lack)))?;
         Ok(if jumps || answers.iter().any(|answer| answer.status == Status::Fail) {
             Exit::Failed
         } else {
@@ -161,7 +138,13 @@ impl Check {
             return Ok(format!("{{hub: {}}}", json!(id.to_string())));
         }
         std::fs::create_dir_all(folder.join("cases"))?;
-        let path = pathdiff::diff_paths(std::path::absolute(&self.model)?, folder.join("cases").canonicalize()?);
+        // The model's own name stays, since in the hub's cache it is a link to a file that has none.
+        let model = std::path::absolute(&self.model)?;
+        let model = match model.parent().zip(model.file_name()) {
+            Some((parent, name)) => parent.canonicalize()?.join(name),
+            None => model.canonicalize()?,
+        };
+        let path = pathdiff::diff_paths(model, folder.join("cases").canonicalize()?);
         Ok(format!(
             "{{path: {}}}",
             json!(path.context("the model has no path from the case")?.to_string_lossy().replace('\\', "/"))
@@ -217,8 +200,8 @@ impl Check {
         };
         progress.finish_and_clear();
         let why = if stopped == mpsc::RecvTimeoutError::Timeout {
-            findings.error =
-                waiting.and_then(|(provider, since)| suspect_hang(&findings.probes, &provider, since.elapsed()));
+            let hang = waiting.and_then(|(provider, since)| findings.suspect_hang(&provider, since.elapsed()));
+            findings.error = hang.or(findings.left_out(providers));
             "the time was up"
         } else {
             findings.error = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).err();
@@ -240,10 +223,8 @@ impl Check {
                 &json!({"answers": answers, "config": findings.config, "perplexity": findings.perplexity, "unchecked": unchecked, "unavailable": providers.unavailable, "trials": trials}),
             );
         }
-        let mut unchecked = indexmap::IndexMap::<&str, Vec<&str>>::new();
-        findings.unchecked.iter().for_each(|(what, why)| unchecked.entry(why).or_default().push(what));
         print("\n");
-        unchecked.iter().for_each(|(why, what)| self.say(&format!("unchecked, since {why}: {}", what.join("; "))));
+        findings.unchecked().chain(findings.jump()).for_each(|line| self.say(&line));
         if !findings.config.is_empty() {
             self.say(&format!("{GENAI} needs a look: see the first lines"));
         }

@@ -153,6 +153,9 @@ impl Bundle {
             (false, true) => "It holds generated weights, and your own prompt's tokens.\n",
             (true, true) => "It holds your own weights, and your own prompt's tokens.\n",
         });
+        if packed.tracker.is_none() {
+            print("It has no stand-alone script, and ISSUE.md says why.\n");
+        }
         print(&format!(
             "next: paste ISSUE.md into {}, and attach the zip\n",
             packed.tracker.unwrap_or("the provider's tracker")

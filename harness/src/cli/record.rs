@@ -42,6 +42,8 @@ impl Record {
             });
             work.extend(Some((case, selected.collect::<Vec<_>>())).filter(|(_, variants)| !variants.is_empty()));
         }
+        let needs_snapshots = catalog.cases.iter().any(|case| !case.has_own_reference());
+        ensure!(needs_snapshots, "there is nothing to record: bundles and test data hold their own references");
         ensure!(!work.is_empty(), "no variant is selected; check --filter and --tier");
 
         let progress = ProgressBar::new(work.len() as u64)

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::flags::ReportDir;
@@ -43,11 +43,7 @@ impl Merge {
             print(&report::render(&merged, &self.report_dir));
         }
         ensure!(merged.complete, "the report is partial: {}", merged.gaps.join("; "));
-        for info in &merged.roster.providers {
-            let (label, judged) = (&info.label, merged.tally(|trial| trial.ran_on(info)).judged());
-            ensure!(judged > 0 || !info.named, "{label} was named on {}, but compared nothing", info.machine);
-        }
-        ensure!(merged.tally(|_| true).judged() > 0, "nothing was compared");
+        merged.lack_of_comparison().map_or(Ok(()), |lack| Err(anyhow!(lack)))?;
         let failed = merged.changes.as_ref().map_or_else(|| merged.is_red(), Changes::are_bad);
         Ok(if failed { Exit::Failed } else { Exit::AsExpected })
     }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::flags::{CaseFlags, CommonFlags, ProviderFlags, ReportFlags};
 use super::{Exit, print, print_json};
 use crate::run::{Executor, Providers, References, Selection, Shard, plan};
-use crate::terms::{Source, SourceKind, Tier};
+use crate::terms::{DeviceKind, ProviderInfo, ProviderSpec, Source, SourceKind, Tier};
 use crate::{files, provider, report};
 
 #[derive(Args)]
@@ -26,6 +26,9 @@ pub struct Run {
     /// Times each passing trial over N more runs after a warm-up, one trial at a time, and prints the speeds.
     #[arg(long, value_name = "N", default_value_t = 0)]
     repeat: usize,
+    /// Refuses a provider that runs on a software adapter, as one does when the GPU's driver is dead.
+    #[arg(long)]
+    no_software_adapter: bool,
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
@@ -33,15 +36,28 @@ pub struct Run {
 }
 
 impl Run {
+    fn start(&self, named: &[ProviderSpec]) -> Result<Providers> {
+        let providers = Providers::start(named, self.common.network())?;
+        for ProviderInfo { label, device, .. } in providers.ready.iter().map(|provider| &provider.info) {
+            let is_refused = self.no_software_adapter && device.kind == DeviceKind::Software;
+            ensure!(!is_refused, "{label} found no GPU, but only the software adapter {}", device.name);
+        }
+        Ok(providers)
+    }
+
     pub fn execute(self) -> Result<Exit> {
+        let mut live = self.report.live(self.shard)?;
+        // A slip of the hand costs no report, but a shard's last one must never be merged as tonight's.
+        if self.shard.is_some() {
+            live.supersede()?;
+        }
         let (named, network) = (self.providers.named()?, self.common.network());
         let jobs = if self.repeat > 0 { 1 } else { self.cases.jobs() };
         let catalog = self.cases.load(network)?;
         named.iter().try_for_each(|spec| provider::row(&spec.name).map(drop))?;
         let selection = Selection { tier: self.tier, filters: self.cases.filter.clone(), shard: self.shard };
         selection.prepare_meanwhile(&catalog.cases);
-        let mut live = self.report.live(self.shard)?;
-        let providers = Providers::start(&named, network).or_else(|error| live.abandon(error))?;
+        let providers = self.start(&named).or_else(|error| live.abandon(error))?;
         let trials = plan(&catalog.cases, &providers.ready, &selection)?;
         let mut roster = providers.roster(trials.len());
 
@@ -52,7 +68,8 @@ impl Run {
                 ensure!(runs, "{} was named, but would compare nothing in any shard", spec.label);
             }
             let names = BTreeSet::from_iter(whole.iter().map(|trial| &trial.name));
-            roster.selection = Some(files::sha256(&serde_json::to_vec(&names)?)[..16].into());
+            let overrides = Vec::from_iter(self.cases.overrides().iter().map(ToString::to_string));
+            roster.selection = Some(files::sha256(&serde_json::to_vec(&(names, overrides))?)[..16].into());
         }
 
         let mut executor =
@@ -74,17 +91,7 @@ impl Run {
             print(&report::render(&report, &self.report.folder.report_dir));
         }
 
-        // A shard may well hold nothing for a provider.
-        if self.shard.is_none_or(|shard| shard.count == 1) {
-            for spec in &named {
-                ensure!(
-                    report.tally(|trial| trial.provider == spec.label).judged() > 0,
-                    "{} was named, but compared nothing",
-                    spec.label
-                );
-            }
-            ensure!(report.tally(|_| true).judged() > 0, "every trial was skipped, so nothing was compared");
-        }
+        report.lack_of_comparison().map_or(Ok(()), |lack| Err(anyhow!(lack)))?;
         Ok(if report.is_red() { Exit::Failed } else { Exit::AsExpected })
     }
 }

@@ -25,18 +25,19 @@ pub fn draft(report: &Report, network: Network) -> Result<String> {
             groups.entry((&trial.case, trial.verdict.kind())).or_default().push(trial);
         }
         for ((name, _), trials) in groups {
-            let source = report.roster.cases.get(name);
+            let source = report.roster.source_of(trials[0]);
             // Known failures do not apply to `check`.
             if source.is_none_or(|source| source.kind != SourceKind::Model) {
                 let provider = &report.roster.providers[report.column(trials[0]).context("a trial has a provider")?];
-                text += &entry(&*load_case(name, source, network)?, provider, &trials)?;
+                let overrides = source.map_or(&[][..], |source| &source.overrides);
+                text += &entry(&*load_case(name, source, network)?, overrides, provider, &trials)?;
             }
         }
     }
     Ok(text)
 }
 
-fn entry(case: &Case, provider: &ProviderInfo, trials: &[&TrialResult]) -> Result<String> {
+fn entry(case: &Case, overrides: &[String], provider: &ProviderInfo, trials: &[&TrialResult]) -> Result<String> {
     let failure = trials[0].verdict.failure.as_ref().context("a failed trial has a failure")?;
     let mut text =
         format!("- reason: {}\n", json!(format!("UNREVIEWED: {}: {:.200}", trials[0].name, failure.message)));
@@ -52,10 +53,12 @@ fn entry(case: &Case, provider: &ProviderInfo, trials: &[&TrialResult]) -> Resul
 
     let swept = case.variants.iter().flat_map(|variant| variant.swept.keys().map(String::as_str));
     let is_invariant = case.variants.iter().any(|variant| variant.settings.invariant != Invariant::None);
-    let names: IndexSet<&str> = swept.chain(is_invariant.then_some("invariant")).collect();
+    let overridden = overrides.iter().filter_map(|text| text.split('=').next());
+    let overridden = overridden.filter(|name| Setting::named(name).ok().is_none_or(Setting::decides_the_trial));
+    let names: IndexSet<&str> = swept.chain(overridden).chain(is_invariant.then_some("invariant")).collect();
     let settings: Vec<&Setting> = names.iter().filter_map(|name| Setting::named(name).ok()).collect();
     if settings.len() < names.len() {
-        text += "  # An entry cannot name an option, so this covers every value of those that the case sweeps.\n";
+        text += "  # An entry cannot name an option, so this covers every value of those that were given.\n";
     }
     let failed: HashSet<&str> = trials.iter().map(|trial| trial.variant()).collect();
     text += if settings.is_empty() { "" } else { "  settings:\n" };

@@ -35,7 +35,7 @@ impl Subject {
         let spec = report.roster.providers.iter().find(is_its_provider).map_or(provider_label, |info| &info.spec);
         let provider = provider.map_or_else(|| spec.parse().map_err(|cause: String| anyhow!(cause)), Ok)?;
 
-        let source = reported.and(report.roster.cases.get(case_name));
+        let source = reported.and_then(|trial| report.roster.source_of(trial));
         let is_checked = source.is_some_and(|source| source.kind == SourceKind::Model);
         let case = match source.zip(reported) {
             Some((source, trial)) if is_checked => checked_case(source, trial)?,

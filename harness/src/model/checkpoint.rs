@@ -67,9 +67,8 @@ impl Checkpoint {
                 path.parent() == Some(&self.folder) && path.extension().is_some_and(|end| end == "safetensors")
             })
             .collect();
-        let stamps = shards
-            .iter()
-            .map(|shard| Ok((fs::canonicalize(shard)?, shard.metadata()?.len(), shard.metadata()?.modified()?)))
+        let stamps = (shards.iter().cloned().chain(self.companions()))
+            .map(|file| Ok((fs::canonicalize(&file)?, file.metadata()?.len(), file.metadata()?.modified()?)))
             .collect::<Result<Vec<_>>>()?;
         let built = cache::section("built")?
             .join(&files::sha256(format!("{BUILDER} {stamps:?} {}", self.json).as_bytes())[..16]);
@@ -98,12 +97,15 @@ impl Checkpoint {
         Ok(built.join("model.onnx"))
     }
 
+    fn companions(&self) -> impl Iterator<Item = PathBuf> {
+        let files =
+            ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"].map(|name| self.folder.join(name));
+        files.into_iter().filter(|file| file.exists())
+    }
+
     fn write_companions(&self, folder: &Path) -> Result<()> {
-        for name in ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
-            .into_iter()
-            .filter(|name| self.folder.join(name).exists())
-        {
-            fs::copy(self.folder.join(name), folder.join(name))?;
+        for file in self.companions() {
+            fs::copy(&file, folder.join(file.file_name().unwrap_or_default()))?;
         }
         let decoder = json!({"filename": "model.onnx", "head_size": self.head_size, "num_key_value_heads": self.kv_heads, "num_hidden_layers": self.layers});
         let model = json!({"type": self.json["model_type"], "vocab_size": self.vocab_size, "context_length": self.context, "decoder": decoder});

@@ -8,8 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::config::{self, Config};
 use crate::files;
 
-/// Parts of a path that mark a model as narrowed or quantised.
-const NARROWED: [&str; 10] = ["fp16", "int4", "int8", "quant", "bnb4", "_q", "-q", ".q", "_o", "iq"];
+/// Whether a word of the path marks the model as narrowed, quantised or optimised, as `fp16`, `Q4_K` and `O2` do.
+fn is_narrowed(path: &str) -> bool {
+    const BEFORE_A_DIGIT: [&str; 9] = ["fp", "int", "uint", "qint", "quint", "bnb", "q", "iq", "o"];
+    path.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| {
+        let letters = word.find(|c: char| c.is_ascii_digit()).map(|digit| &word[..digit]);
+        word.starts_with("quant") || word != "fp32" && letters.is_some_and(|letters| BEFORE_A_DIGIT.contains(&letters))
+    })
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listed {
@@ -27,7 +33,7 @@ pub fn belongs_to(model: &str, path: &str) -> bool {
     }
 }
 
-/// The only model, or else the only one that is not quantised. A checkpoint is the last resort,
+/// The only model, or else the only export that is not quantised. A checkpoint is taken only where it is alone,
 /// since the exports beside it are what people run.
 pub fn choose<'a>(place: &str, files: &'a [Listed]) -> Result<&'a str> {
     let paths = || files.iter().map(|file| &*file.path);
@@ -39,19 +45,16 @@ pub fn choose<'a>(place: &str, files: &'a [Listed]) -> Result<&'a str> {
     };
     let exports: Vec<&str> =
         paths().filter(|path| (path.ends_with(".onnx") || path.ends_with(".gguf")) && !is_half(path)).collect();
+    let mut names = exports.iter().filter_map(|path| path.rsplit('/').next());
     ensure!(
-        !exports.iter().any(|path| path.contains("encoder_model") || path.contains("vision_")),
+        !names.any(|name| name.starts_with("encoder_model") || name.starts_with("vision_")),
         "{place} is a multimodal or an encoder-decoder model, which is not supported"
     );
-    let whole: Vec<&str> = exports
-        .iter()
-        .copied()
-        .filter(|path| !NARROWED.iter().any(|mark| path.to_lowercase().replace("_onnx", "").contains(mark)))
-        .collect();
+    let whole: Vec<&str> = exports.iter().copied().filter(|path| !is_narrowed(path)).collect();
     let checkpoint = paths().filter(|path| path.ends_with(".safetensors")).min_by_key(|path| path.matches('/').count());
     match (&exports[..], &whole[..], checkpoint) {
         ([], _, None) => bail!("{place} holds no .onnx, .gguf or .safetensors file"),
-        ([], _, Some(only)) | (&[only], ..) | (_, &[only], _) => Ok(only),
+        ([], _, Some(only)) | (&[only], _, None) | (_, &[only], _) => Ok(only),
         _ => {
             let size = |model: &str| {
                 files.iter().filter(|file| belongs_to(model, &file.path)).map(|file| file.size).sum::<Option<u64>>()
@@ -112,6 +115,15 @@ mod tests {
             "decoder_model_merged.onnx"
         );
         assert_eq!(chosen("config.json model.safetensors").unwrap(), "model.safetensors");
+    }
+
+    #[test]
+    fn only_whole_words_of_a_path_tell_what_a_model_is() {
+        assert!(chosen("release_ort/model.onnx backup/model.onnx").is_err());
+        assert!(chosen("model.safetensors int4/model.onnx").is_err());
+        assert_eq!(chosen("supervision_v2/model.onnx").unwrap(), "supervision_v2/model.onnx");
+        assert_eq!(chosen("m-IQ4_XS.gguf m-f16.gguf m.Q8_0.gguf").unwrap(), "m-f16.gguf");
+        assert_eq!(chosen("m_qint8_arm64.onnx m_fp32.onnx m_fp16.onnx").unwrap(), "m_fp32.onnx");
     }
 
     #[test]

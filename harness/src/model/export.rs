@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::config::{self, Config};
+use super::forms::Forms;
 use super::onnx::{self, Element, ModelProto};
 use super::{Identity, Layout, Role, rewrite};
 use crate::files;
@@ -25,6 +26,7 @@ pub struct Export {
     pub size: u64,
     pub weight_count: usize,
     pub(super) config: Config,
+    forms: Forms,
     hashes: OnceLock<Result<Identity, String>>,
 }
 
@@ -59,6 +61,7 @@ impl Export {
             weight_count: weights()
                 .map(|tensor| count(tensor).saturating_mul(1 + usize::from(tensor.dims.len() == 3)))
                 .fold(0, usize::saturating_add),
+            forms: Forms::of(&model.graph),
             hashes: OnceLock::new(),
             layout,
             config,
@@ -76,6 +79,10 @@ impl Export {
         let changed = settings.differences(&self.settings).filter(|setting| Self::RESHAPING.contains(&setting.name));
         let changed = changed.map(|setting| (setting.name.to_owned(), setting.get(settings).to_string()));
         Ok(hashes.clone().map_err(anyhow::Error::msg)?.into_iter().chain(changed).collect())
+    }
+
+    pub(super) fn forms(&self, s: &Settings) -> Forms {
+        if s.block_size == self.settings.block_size { self.forms } else { self.forms.requantized() }
     }
 
     /// The settings of fixtures that a rewrite can apply to an export too.

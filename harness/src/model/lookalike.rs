@@ -1,8 +1,8 @@
 //! A fixture with the shapes and operators of a user's model, and none of its weights.
 
 use super::gguf::GgufFile;
-use super::onnx::{self, Element, Graph, Node};
-use super::{Export, fixture};
+use super::onnx::{self, Graph, Node};
+use super::{Export, fixture, forms};
 use crate::terms::*;
 
 /// Enough to pass a cache from one layer to the next.
@@ -36,45 +36,24 @@ pub fn of_gguf(file: &GgufFile, s: &Settings) -> Option<(Family, Settings)> {
 
 pub fn of_export(export: &Export, s: &Settings) -> Option<(Family, Settings)> {
     let (layout, graph) = (&export.layout, onnx::read(&export.layout.graph).ok()?.graph);
-    let find = |operator: &str| graph.all_nodes().find(|node| node.op_type == operator);
     let has = |operator: &str| layout.operators.keys().any(|name| name.contains(operator));
     let depths: Vec<usize> = graph.all_nodes().filter_map(|node| depth_of_product(&graph, node)).collect();
     let (hidden_size, ffn_size) = (*depths.first()?, *depths.iter().max()?);
 
     let family = if layout.cache.is_empty() { Family::Bert } else { Family::Llama };
-    let mut like = Settings { hidden_size, ffn_size, ..run_like(family, s) };
-    let attention = [("GroupQueryAttention", Attention::Gqa), ("MultiHeadAttention", Attention::Mha)];
-    let attention = attention.into_iter().find_map(|(operator, form)| Some((find(operator)?, form)));
+    let mut like = export.forms(s).applied_to(Settings { hidden_size, ffn_size, ..run_like(family, s) });
+    let attention = forms::attention(&graph);
     let count = |name: &str| usize::try_from(attention?.0.int(name)?).ok().filter(|count| *count > 0);
-    like.attention = attention.map_or(Attention::Plain, |(_, form)| form);
     like.head_size = layout.cache.first().map(|cache| cache.head_size).or(export.config.head_size)?;
     like.heads = count("num_heads").or(hidden_size.checked_div(like.head_size))?;
     like.kv_heads = layout.cache.first().map_or(like.heads, |cache| cache.heads);
     like.sliding_window = count("local_window_size");
-    like.rotary = if count("do_rotary").is_some() { Rotary::Inside } else { Rotary::Apart };
-    like.rotary_style =
-        if count("rotary_interleaved").is_some() { RotaryStyle::Interleaved } else { RotaryStyle::Halves };
     like.packed_qkv = attention.is_some_and(|(node, _)| node.input.get(1).is_some_and(String::is_empty));
-    let cap = attention.and_then(|(node, _)| node.attribute.iter().find(|attribute| attribute.name == "softcap")?.f);
-    like.softcap = cap.map(|cap| cap as usize).filter(|cap| *cap > 0);
     like.norm = if has("LayerNormalization") && !has("SimplifiedLayerNormalization") { Norm::Layer } else { like.norm };
-    like.norm_form = if has("Skip") { NormForm::Skip } else { NormForm::Apart };
-    like.embedding_table = if has("GatherBlockQuantized") { Table::Quantized } else { Table::Float };
     if like.cache == Cache::Auto && !layout.shares_buffer || family == Family::Bert {
         like.cache = Cache::Growing;
     }
-
-    (like.matmul, like.block_size) = if s.block_size > 0 { (MatMul::NBits, s.block_size) } else { (MatMul::Dense, 32) };
-    // A model that is quantised anew has none of its own layout left.
-    if let Some(product) = find("MatMulNBits").filter(|_| s.block_size == export.settings.block_size) {
-        like.bits = product.int("bits").unwrap_or(4) as usize;
-        like.zero_points = match product.input.get(3).and_then(|name| graph.weight(name)) {
-            None => ZeroPoints::None,
-            Some(points) if points.data_type == Element::U8 as i32 => ZeroPoints::Packed,
-            Some(_) => ZeroPoints::Float,
-        };
-        like.group_index = product.input.get(4).is_some_and(|name| !name.is_empty());
-    }
+    like.block_size = if s.block_size > 0 { s.block_size } else { 32 };
     Some((family, like))
 }
 

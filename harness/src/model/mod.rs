@@ -6,6 +6,8 @@ mod choose;
 mod config;
 mod export;
 pub mod fixture;
+mod forms;
+mod genai_lint;
 mod genai_options;
 pub mod gguf;
 mod hub;

@@ -65,15 +65,15 @@ impl Recipe {
             Basis::Export(path) => {
                 let (export, mut model) = Export::open_with_graph(path)?;
                 if *self == Self::new(self.basis.clone(), &export.settings) {
-                    return Ok(export.layout);
+                    return export.layout.without_links(folder);
                 }
                 self.rewrite(&mut model, &export.settings, &export.layout)?;
                 share_weights(&model, path, folder)?;
                 (export.config, model)
             }
-            Basis::TestData(folder) => {
-                let graph = folder.join("model.onnx");
-                return Layout::bare(&onnx::read(&graph)?, &graph);
+            Basis::TestData(data) => {
+                let graph = data.join("model.onnx");
+                return Layout::bare(&onnx::read(&graph)?, &graph)?.without_links(folder);
             }
             Basis::Gguf { path, .. } => bail!("{} is a GGUF, which only llama.cpp runs", path.display()),
         };
@@ -82,14 +82,7 @@ impl Recipe {
 
     /// Like `write_onnx`, but a user's model that needs no change is linked into `folder` too.
     pub fn write_whole(&self, folder: &Path) -> Result<Layout> {
-        let (layout, graph) = (self.write_onnx(folder)?, folder.join("model.onnx"));
-        if layout.graph != graph {
-            share(&layout.graph, &graph)?;
-            for file in &layout.data_files {
-                share(&layout.graph.with_file_name(file), &folder.join(file))?;
-            }
-        }
-        Ok(Layout { graph, ..layout })
+        self.write_onnx(folder)?.shared_into(folder)
     }
 
     /// Takes a model from its `own` settings to the recipe's. What is dropped goes first, so that it costs nothing after.
@@ -121,6 +114,23 @@ impl Recipe {
 }
 
 impl Layout {
+    fn shared_into(self, folder: &Path) -> Result<Self> {
+        let graph = folder.join("model.onnx");
+        if self.graph != graph {
+            share(&self.graph, &graph)?;
+            for file in &self.data_files {
+                share(&self.graph.with_file_name(file), &folder.join(file))?;
+            }
+        }
+        Ok(Self { graph, ..self })
+    }
+
+    /// Some releases refuse weights behind a symbolic link, which is how the hub's cache keeps them.
+    fn without_links(self, folder: &Path) -> Result<Self> {
+        let is_linked = |file| self.graph.is_symlink() || self.graph.with_file_name(file).is_symlink();
+        if self.data_files.iter().any(is_linked) { self.shared_into(folder) } else { Ok(self) }
+    }
+
     /// Writes the model into `folder` with the rounding of a narrower type added.
     pub fn write_rounded(&self, rounding: Rounding, folder: &Path) -> Result<Self> {
         let (mut model, graph) = (onnx::read(&self.graph)?, folder.join("model.onnx"));

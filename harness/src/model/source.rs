@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Checkpoint;
 use super::gguf::GgufFile;
-use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture, genai_options, lookalike};
+use super::{Basis, Export, TestData, Tokenizer, chat, choose, fixture, genai_lint, lookalike};
 use crate::files::{self, MIB};
 use crate::terms::*;
 
@@ -89,6 +89,15 @@ impl Model {
         }
     }
 
+    /// `settings`, with the operator forms that the graph really has in place of a fixture's defaults.
+    pub fn as_built(&self, settings: &Settings) -> Settings {
+        match &self.kind {
+            Kind::Export(export) => export.forms(settings).applied_to(settings.clone()),
+            Kind::TestData(data) => data.forms.applied_to(settings.clone()),
+            Kind::Fixture(_) | Kind::Gguf(_) => settings.clone(),
+        }
+    }
+
     /// A fixture with the same shapes and operators, run with the same settings.
     pub fn lookalike(&self, settings: &Settings) -> Option<(Family, Settings)> {
         match &self.kind {
@@ -119,7 +128,7 @@ impl Model {
 
     /// What GenAI would reject or ignore in its config. `named` is how the user named the model.
     pub fn lint(&self, named: &str) -> Result<Vec<String>> {
-        self.export().map_or(Ok(Vec::new()), |export| genai_options::lint(&export.folder, named))
+        self.export().map_or(Ok(Vec::new()), |export| genai_lint::lint(&export.folder, named))
     }
 
     pub fn takes(&self, setting: &Setting) -> bool {

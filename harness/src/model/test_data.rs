@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use prost::Message;
 
+use super::forms::Forms;
 use super::onnx::{self, Element, ModelProto, Tensor, TensorProto};
 use super::rewrite;
 use crate::files;
@@ -18,6 +19,7 @@ pub struct TestData {
     pub settings: Settings,
     /// Why epdiff cannot feed it or read its outputs, if it cannot.
     pub gap: Option<String>,
+    pub(super) forms: Forms,
     inputs: Vec<String>,
     outputs: Vec<String>,
     sets: Vec<PathBuf>,
@@ -56,6 +58,7 @@ impl TestData {
             },
             gap: unsupported
                 .map(|_| "only tensors of booleans, integers and floats of 16 bits or more are supported".into()),
+            forms: Forms::of(&model.graph),
             inputs: inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: model.graph.output.iter().map(|output| output.name.clone()).collect(),
             sets: sets_in(folder)?,

@@ -11,7 +11,7 @@ use super::decode::Decoder;
 use super::install::Package;
 use super::stand_alone::{Instructions, Reproduction};
 use super::workshop::Workshop;
-use crate::digest::{Arithmetic, Float};
+use crate::digest::Arithmetic;
 use crate::model::Basis;
 use crate::terms::*;
 
@@ -76,8 +76,18 @@ pub(super) trait Adapter: Sync {
     /// What must be in the cache.
     fn packages(&self, spec: &ProviderSpec) -> Result<Vec<Package>>;
 
-    /// Ways to start a worker, best first, once the packages are installed.
-    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>>;
+    /// Packages of other makers that it needs on this platform only.
+    fn companions(&self, _spec: &ProviderSpec, _platform: Platform) -> Vec<Package> {
+        Vec::new()
+    }
+
+    /// How to start a worker, once the packages are installed.
+    fn launch(&self, spec: &ProviderSpec) -> Result<Launch>;
+
+    /// `launch` on a software adapter, for a machine without a GPU.
+    fn emulated(&self, _launch: &Launch) -> Result<Option<Launch>> {
+        Ok(None)
+    }
 
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String>;
 
@@ -128,7 +138,7 @@ pub(super) trait Runtime {
     fn try_options(&mut self, options: &Options, workshop: &mut Workshop) -> Result<()>;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Launch {
     pub name: String,
     pub device: Option<usize>,
@@ -167,42 +177,4 @@ impl Launch {
         self.environment.push((name.into(), joined.to_string_lossy().into()));
         Ok(())
     }
-}
-
-/// What the ONNX operators' specifications allow for these settings, on a provider that takes
-/// accuracy levels 2 and 3 as f32, as the CPU and WebGPU kernels do.
-pub(super) fn onnx_arithmetic(basis: &Basis, s: &Settings, options: &Options) -> Arithmetic {
-    let is_on = |entry| options.get(entry) == Some("1");
-    let dense = s.matmul != MatMul::NBits && matches!(basis, Basis::Fixture(_));
-    Arithmetic {
-        float: match s.precision {
-            _ if is_on("mlas.enable_gemm_fastmath_arm64_bfloat16") && cfg!(target_arch = "aarch64") => Float::Bf16,
-            Precision::F32 if !is_on("optimization.enable_gelu_approximation") => Float::F32,
-            _ => Float::F16,
-        },
-        int8: s.accuracy_level == 4 && s.matmul != MatMul::Dense,
-        // A fixture's noise is simulated on MatMulNBits, and a dense product rounds its sum more often.
-        scale: if dense { (32f32 / 5.0).sqrt() } else { 1.0 },
-        floor: 0.0,
-    }
-}
-
-/// The config entries of an ONNX Runtime session: what the settings need, and then the user's own.
-pub(super) fn session_entries(s: &Settings, options: &Options) -> Vec<(String, String)> {
-    let needed = [
-        (!s.prepacking).then(|| ("session.disable_prepacking", "1".to_owned())),
-        // Left alone, the fusion of DequantizeLinear and MatMul would always choose level 4.
-        Some(("session.qdq_matmulnbits_accuracy_level", s.accuracy_level.max(1).to_string())),
-    ];
-    needed.into_iter().flatten().map(|(key, value)| (key.into(), value)).chain(options.session.clone()).collect()
-}
-
-/// A GGUF, or the first setting that is an argument of llama.cpp's API, as a reason to skip other runtimes.
-pub(super) fn llama_only(basis: &Basis, settings: &Settings) -> Option<String> {
-    if matches!(basis, Basis::Gguf { .. }) {
-        return Some("only llama.cpp runs a GGUF".into());
-    }
-    let defaults = Settings::default();
-    let setting = settings.differences(&defaults).find(|setting| setting.scope == Scope::Llama)?;
-    Some(format!("{} is a setting of llama.cpp", setting.name))
 }

@@ -1,6 +1,8 @@
 //! A provider that was found, started and asked what it is.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,6 +13,7 @@ use super::protocol::Hello;
 use super::{Row, Worker, row, vulkan};
 use crate::cache;
 use crate::files::{self, MIB};
+use crate::model::Basis;
 use crate::terms::*;
 
 pub struct Provider {
@@ -30,7 +33,7 @@ fn packages(spec: &ProviderSpec, platform: Platform) -> Result<Vec<Package>> {
     }
     let adapter = row(&spec.name)?.adapter;
     ensure!(adapter.runs_on(platform), "it does not exist on {platform}");
-    let packages = adapter.packages(spec)?;
+    let packages = [adapter.companions(spec, platform), adapter.packages(spec)?].concat();
     if let Some(package) = packages.iter().find(|package| !package.is_released_for(platform)) {
         bail!("{} is not released for {platform}; name a build as {}@PATH", package.name(), spec.name);
     }
@@ -44,7 +47,7 @@ pub fn is_installed(spec: &ProviderSpec) -> bool {
 
 /// Fetches what is missing or damaged.
 pub fn install(spec: &ProviderSpec, platform: Platform, network: Network) -> Result<()> {
-    let remedy = || format!("run `epdiff install {}`", spec.unlabelled());
+    let remedy = || format!("run `epdiff install {}` with a network", spec.unlabelled());
     for package in packages(spec, platform)? {
         if network == Network::Allowed {
             package.install(platform)?;
@@ -68,30 +71,29 @@ impl Provider {
             ensure!(path.exists(), "there is nothing at {}", path.display());
         }
         install(spec, Platform::host(), network)?;
-        let mut last_error = anyhow!("there is no way to start it");
-        for launch in row.adapter.launches(spec)? {
-            match Worker::start(&launch) {
-                Ok((worker, Hello { version, device, devices, libraries })) => {
-                    let mut info = ProviderInfo {
-                        label: spec.label.clone(),
-                        spec: spec.unlabelled(),
-                        machine: String::new(),
-                        named: false,
-                        name: spec.name.clone(),
-                        version,
-                        device,
-                        libraries: Vec::new(),
-                    };
-                    for (path, version) in libraries {
-                        info.libraries.push(Library { sha256: files::sha256_of_file(&path)?, path, version });
-                    }
-                    let (spare, vetted) = (Mutex::new(Some(worker)), Mutex::default());
-                    return Ok(Self { row, info, devices, launch, spare, vetted });
-                }
-                Err(error) => last_error = error,
-            }
+        let mut launch = row.adapter.launch(spec)?;
+        let mut started = Worker::start(&launch);
+        // Beside a GPU, a pass on a software adapter would hide that the GPU is broken.
+        if started.is_err()
+            && let Some(emulated) = row.adapter.emulated(&launch)?
+            && !Worker::finds_gpu()?
+        {
+            (started, launch) = (Worker::start(&emulated), emulated);
         }
-        Err(last_error)
+        let (worker, Hello { version, device, devices, libraries }) = started?;
+        let hashed =
+            |(path, version): (PathBuf, _)| Ok(Library { sha256: files::sha256_of_file(&path)?, path, version });
+        let info = ProviderInfo {
+            label: spec.label.clone(),
+            spec: spec.unlabelled(),
+            machine: String::new(),
+            named: false,
+            name: spec.name.clone(),
+            version,
+            device,
+            libraries: libraries.into_iter().map(hashed).collect::<Result<_>>()?,
+        };
+        Ok(Self { row, info, devices, launch, spare: Mutex::new(Some(worker)), vetted: Mutex::default() })
     }
 
     /// Like `start`, but trusts an earlier probe of the same files, so that listing tests is quick.
@@ -101,12 +103,15 @@ impl Provider {
         if !is_installed(spec) {
             install(spec, Platform::host(), network)?;
         }
-        let launches = row.adapter.launches(spec)?;
+        let own = row.adapter.launch(spec)?;
         let stamp = |file| std::fs::metadata(file).and_then(|about| Ok((about.len(), about.modified()?))).ok();
-        let stamps: Vec<_> = launches.iter().flat_map(|launch| &launch.files).map(stamp).collect();
-        let key = format!("{} {} {launches:?} {stamps:?}", env!("CARGO_PKG_VERSION"), spec.label);
+        let stamps: Vec<_> = own.files.iter().map(stamp).collect();
+        let emulated = row.adapter.emulated(&own)?;
+        let key = format!("{} {} {own:?} {emulated:?} {stamps:?}", env!("CARGO_PKG_VERSION"), spec.label);
         let path = cache::section("probes")?.join(files::sha256(key.as_bytes()));
-        if let Ok((info, devices, launch)) = files::read_json(&path, MIB) {
+        if let Ok((info, devices, launch)) = files::read_json(&path, MIB)
+            && (launch == own || !Worker::finds_gpu()?)
+        {
             return Ok(Self { row, info, devices, launch, spare: Mutex::default(), vetted: Mutex::default() });
         }
         let provider = Self::start(spec, network)?;
@@ -114,14 +119,25 @@ impl Provider {
         Ok(provider)
     }
 
-    /// The lock that gives a GPU one trial at a time. Providers spell a card's name differently, so only one of several is named.
+    /// Which GPU it runs on, if on one. Empty where it has no choice of cards, and so may be on any.
     pub fn gpu(&self) -> Option<String> {
-        let which = if self.devices > 1 {
-            format!("{} {}", self.info.device.name, self.launch.device.unwrap_or(0))
-        } else {
-            String::new()
-        };
-        (self.info.device.kind == DeviceKind::Hardware).then(|| format!("GPU {which}"))
+        let card = (self.devices > 1).then(|| format!("{} {}", self.info.device.name, self.launch.device.unwrap_or(0)));
+        (self.info.device.kind == DeviceKind::Hardware).then(|| card.unwrap_or_default())
+    }
+
+    /// Waits until its GPU runs no other trial. Through files, since nextest gives each trial a process of its own.
+    pub fn lock_gpu(&self) -> Result<Vec<File>> {
+        const EVERY_CARD: &str = "every GPU";
+        Ok(match self.gpu().as_deref() {
+            None => Vec::new(),
+            Some("") => vec![cache::lock(EVERY_CARD)?],
+            Some(card) => vec![cache::lock_shared(EVERY_CARD)?, cache::lock(card)?],
+        })
+    }
+
+    /// Whether it runs this kind of model at all.
+    pub fn takes(&self, basis: &Basis) -> bool {
+        self.row.gap(&self.info, basis, &Settings::default()).is_none()
     }
 
     /// The provider's other devices, each a provider of its own.

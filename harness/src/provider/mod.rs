@@ -4,6 +4,7 @@
 mod adapter;
 mod decode;
 mod exact;
+mod family;
 mod feed;
 mod foreign;
 pub mod install;
@@ -11,6 +12,7 @@ mod job;
 mod llama;
 mod located;
 mod onnx;
+mod onnx_rules;
 mod profile;
 mod protocol;
 pub mod stand_alone;

@@ -17,6 +17,7 @@ pub const MARK: &str = "\u{1}epdiff ";
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
+    FindGpu,
     Start(Launch),
     Run(Box<Job>),
     Try(Options),
@@ -24,6 +25,7 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
+    Gpu(bool),
     Ready(Hello),
     Observed(Observation),
     Accepted,

@@ -3,14 +3,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Job, Pass};
 use crate::files;
 use crate::model::TestData;
 use crate::model::onnx::Tensor;
-use crate::terms::ProviderInfo;
+use crate::terms::{ProviderInfo, ProviderSpec};
 
 /// The folder of test data in a bundle, and that of the whole model.
 pub const NODE: &str = "node";
@@ -23,6 +23,8 @@ pub struct Reproduction<'a> {
     pub folder: &'a Path,
     /// What counts as the fault: the tolerance of a value of [`NODE`], or else the error of a row.
     pub limit: f32,
+    /// Whether the fault is an error of the runtime's. Otherwise an error means that the program cannot run.
+    pub raises: bool,
     /// Runs the job on the reference, with every value.
     pub reference: &'a dyn Fn() -> Result<Vec<Pass>>,
 }
@@ -38,9 +40,20 @@ pub struct Instructions {
 pub(super) const ONNX_RUNTIME: &str = "https://github.com/microsoft/onnxruntime/issues";
 
 impl Reproduction<'_> {
+    /// The number of the device, if the provider was named with one.
+    pub(super) fn device(&self) -> Option<usize> {
+        self.provider.spec.parse::<ProviderSpec>().ok()?.device
+    }
+
+    /// Writes repro.py, with the start that every such script has.
+    pub(super) fn write_python(&self, script: &str) -> Result<()> {
+        files::write(&self.folder.join("repro.py"), script.replace("# epdiff: start\n", include_str!("repro_start.py")))
+    }
+
     /// Writes repro.json: `about` with the limit and the tensors of [`NODE`].
     pub(super) fn describe_node(&self, mut about: Value) -> Result<()> {
-        let data = TestData::open(&self.folder.join(NODE)).context("the CPU could not run it either")?;
+        ensure!(self.folder.join(NODE).exists(), "no step of the model could be traced on the CPU");
+        let data = TestData::open(&self.folder.join(NODE))?;
         let set = data.read_sets()?.swap_remove(0);
         let list = |role: &str, tensors: &[(String, Tensor)]| -> Value {
             let describe = |(index, (name, tensor)): (usize, &(String, Tensor))| {

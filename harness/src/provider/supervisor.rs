@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
-
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,7 +12,7 @@ use tempfile::TempDir;
 
 use super::adapter::Launch;
 use super::protocol::{Hello, MARK, Reply, Request, WORKER_FLAG};
-use super::{Job, Observation};
+use super::{Job, Observation, family};
 use crate::cache;
 use crate::terms::{Failure, FailureKind, Options};
 
@@ -37,14 +36,27 @@ pub struct Worker {
 
 impl Worker {
     pub(super) fn start(launch: &Launch) -> Result<(Self, Hello)> {
+        let mut worker = Self::spawn(&launch.environment)?;
+        match worker.ask(&Request::Start(launch.clone()), START_TIMEOUT)? {
+            Reply::Ready(hello) => Ok((worker, hello)),
+            Reply::Failed(Failure { message, .. }) | Reply::Unprepared(message) => bail!(message),
+            _ => bail!("the worker answered out of turn"),
+        }
+    }
+
+    /// A driver that crashes or hangs when it is asked is taken for a GPU's. Every Mac has one.
+    pub(super) fn finds_gpu() -> Result<bool> {
+        let ask = || Self::spawn(&[])?.ask(&Request::FindGpu, START_TIMEOUT);
+        Ok(cfg!(target_os = "macos") || !matches!(ask()?, Reply::Gpu(false)))
+    }
+
+    fn spawn(environment: &[(String, String)]) -> Result<Self> {
         let scratch = cache::scratch()?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg(WORKER_FLAG).arg(scratch.path()).envs(launch.environment.iter().cloned());
+        command.arg(WORKER_FLAG).arg(scratch.path()).envs(environment.iter().cloned());
         // Turning telemetry off through the API would come after its first event.
         command.env("ORT_DISABLE_TELEMETRY", "1");
-        // Its own group, so that whatever it starts can be ended with it.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        family::found(&mut command);
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -57,12 +69,7 @@ impl Worker {
         let ((requests, stdout), stderr) = pipes.context("a worker has three pipes")?;
         log.clone().drain(stdout, Some(sender));
         log.clone().drain(stderr, None);
-        let mut worker = Self { child, requests, replies, log, ended: None, history: None, has_failed: false, scratch };
-        match worker.ask(&Request::Start(launch.clone()), START_TIMEOUT)? {
-            Reply::Ready(hello) => Ok((worker, hello)),
-            Reply::Failed(Failure { message, .. }) | Reply::Unprepared(message) => bail!(message),
-            _ => bail!("the worker answered out of turn"),
-        }
+        Ok(Self { child, requests, replies, log, ended: None, history: None, has_failed: false, scratch })
     }
 
     /// An error is epdiff's or the user's. What goes wrong in the provider is the outcome.
@@ -169,7 +176,7 @@ impl Worker {
 
     fn end(&mut self) -> Option<ExitStatus> {
         if self.ended.is_none() {
-            kill_group(self.child.id());
+            family::end(self.child.id());
             let _ = self.child.kill();
             self.ended = self.child.wait().ok();
         }
@@ -181,16 +188,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.end();
     }
-}
-
-/// Ends a worker and every process that it started.
-pub(super) fn kill_group(worker: u32) {
-    #[cfg(unix)]
-    if let Some(group) = rustix::process::Pid::from_raw(worker as i32) {
-        let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
-    }
-    #[cfg(windows)]
-    let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &worker.to_string()]).output();
 }
 
 /// The last bytes of a worker's output. A flood neither blocks the worker nor fills memory.

@@ -68,7 +68,8 @@ impl Probe<'_> {
         let mut spoiled = options.to_vec();
         spoiled[index].1 = self.worker.scratch().join("invalid").to_string_lossy().into();
         Ok(match self.attempt(&spoiled)? {
-            Err(_) => (OptionStatus::Read, "an invalid value is refused".into()),
+            Err(Failure { kind: FailureKind::Error, .. }) => (OptionStatus::Read, "an invalid value is refused".into()),
+            Err(failure) => (OptionStatus::Unverified, format!("an invalid value gives {failure}")),
             Ok(()) if key.is_validated() => (OptionStatus::Ignored, "an invalid value is accepted".into()),
             Ok(()) => (OptionStatus::Unverified, "it takes any value".into()),
         })

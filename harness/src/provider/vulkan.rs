@@ -39,6 +39,11 @@ pub fn on_software_driver(launch: &Launch) -> Result<Option<Launch>> {
     Ok(Some(launch))
 }
 
+/// For workers only.
+pub fn lists_gpu() -> bool {
+    devices().is_ok_and(|all| all.iter().any(|device| device.kind == DeviceKind::Hardware))
+}
+
 /// The devices that the loader lists, in its order. For workers only, as it loads drivers.
 pub fn devices() -> Result<Vec<Device>> {
     // SAFETY: calls into the Vulkan loader with structures that outlive each call. The instance is

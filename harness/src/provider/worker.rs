@@ -11,7 +11,7 @@ use super::adapter::{Runtime, Started};
 use super::decode::{Decoder, drive};
 use super::protocol::{Hello, MARK, Reply, Request, Unprepared, WORKER_FLAG};
 use super::workshop::Workshop;
-use super::{Job, Observation, row};
+use super::{Job, Observation, family, row, vulkan};
 use crate::terms::{Failure, FailureKind};
 
 /// Serves and never returns if this process was started as a worker. Every entry point calls it first.
@@ -33,7 +33,7 @@ pub fn serve_if_asked_with(mut intercept: impl FnMut(&mut Job, &Path) -> Result<
     std::thread::spawn(move || {
         let _ = std::io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
         let _ = std::fs::remove_dir_all(scratch);
-        super::supervisor::kill_group(std::process::id());
+        family::end(std::process::id());
         std::process::exit(0);
     });
     for line in requests {
@@ -66,7 +66,9 @@ struct State {
 impl State {
     fn answer(&mut self, line: &str, intercept: &mut dyn FnMut(&mut Job, &Path) -> Result<()>) -> Result<Reply> {
         match serde_json::from_str(line).context(Unprepared)? {
+            Request::FindGpu => Ok(Reply::Gpu(vulkan::lists_gpu())),
             Request::Start(launch) => {
+                family::join()?;
                 let Started { version, device, devices, libraries, runtime } =
                     row(&launch.name)?.adapter.start(&launch, &self.scratch)?;
                 self.runtime = Some(runtime);

@@ -97,10 +97,10 @@ impl Changes {
             (None, _) => &mut self.unpaired_now,
         } += 1;
         let [was, is] = [old, new].map(|trial| trial.map_or(Skipped, |trial| trial.verdict.status));
-        let [old_kind, new_kind] = [old, new].map(|trial| Some(trial?.verdict.failure.as_ref()?.gist().0));
+        let [old_failure, new_failure] = [old, new].map(|trial| trial?.verdict.failure.as_ref());
         let [old_load, new_load] = [old, new].map(|trial| trial.map_or(0.0, load));
         let list = match (was, is) {
-            (Fail, Fail) if old_kind == new_kind => return,
+            (Fail, Fail) if old_failure.zip(new_failure).is_some_and(|(old, new)| old.is_like(new)) => return,
             (_, Fail) => &mut self.new_failures,
             (Skipped, _) => return,
             (_, Skipped) => &mut self.lost,

@@ -17,7 +17,8 @@ pub fn render(report: &Report) -> Result<String> {
         junit.add_test_suite(suite);
     }
     // A reader of this file alone must not take a part of a run for a green one.
-    for gap in sections::gaps(report) {
+    let lack = report.lack_of_comparison().filter(|_| report.complete);
+    for gap in sections::gaps(report).into_iter().chain(lack.as_deref().map(printable)) {
         let mut suite = TestSuite::new("epdiff");
         suite.add_test_case(TestCase::new(gap, TestCaseStatus::non_success(NonSuccessKind::Error)));
         junit.add_test_suite(suite);

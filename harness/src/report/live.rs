@@ -44,8 +44,7 @@ impl Live {
                 self.progress.enable_steady_tick(Duration::from_millis(250));
                 roster.providers.iter_mut().for_each(|info| info.machine.clone_from(&self.machine));
                 self.report.roster = roster;
-                // An earlier run's pages must not stand in for this one's, should it be killed.
-                PAGES.iter().for_each(|page| _ = std::fs::remove_file(self.folder.join(page)));
+                return self.supersede();
             }
             Event::Finished(mut result) => {
                 self.progress.set_message(printable(&result.name));
@@ -62,15 +61,30 @@ impl Live {
         if is_urgent || Instant::now() >= self.next_save { self.save() } else { Ok(()) }
     }
 
+    /// Puts a partial report in place of an earlier run's, which must not stand in for this one should it be killed.
+    pub fn supersede(&mut self) -> Result<()> {
+        PAGES.iter().for_each(|page| _ = std::fs::remove_file(self.folder.join(page)));
+        self.save()
+    }
+
+    /// Keeps the report from being green.
+    pub fn add_gap(&mut self, gap: String) {
+        self.report.gaps.push(gap);
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.report.notes.push(note);
+    }
+
     /// Leaves a partial report that says why, so that the last run's cannot be taken for this one's.
     pub fn abandon<T>(&mut self, error: anyhow::Error) -> Result<T> {
-        self.report.gaps.push(format!("the run on {} broke off: {error:#}", self.machine));
+        self.add_gap(format!("the run on {} broke off: {error:#}", self.machine));
         let _ = self.write();
         Err(error)
     }
 
     pub fn finish(mut self) -> Result<Report> {
-        self.report.complete = true;
+        self.report.complete = self.report.gaps.is_empty();
         self.write()?;
         Ok(std::mem::take(&mut self.report))
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Report, sections};
 
-/// `places` are reports, or folders with reports below them. Below those, an earlier merge in `output` is passed over.
+/// `places` are reports, or folders with reports below them. An earlier merge in `output` is passed over, unless it is all that was named.
 pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
     let mut merged = Report::default();
     // The shards of one run have the same machine label, providers and selection of trials.
@@ -33,6 +33,8 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
             }
         }
         let (roster, own) = (&mut merged.roster, part.roster);
+        roster.add_cases(&own);
+        merged.notes.extend(part.notes);
         for info in own.providers {
             match roster.providers.iter().find(|other| (&other.label, &other.machine) == (&info.label, &info.machine)) {
                 Some(other) => ensure!(
@@ -49,7 +51,6 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
         roster
             .unavailable
             .extend(Vec::from_iter(own.unavailable.into_iter().filter(|absent| !roster.unavailable.contains(absent))));
-        roster.cases.extend(own.cases);
         roster.planned += own.planned;
         systems.insert(part.system);
         merged.trials.extend(part.trials);
@@ -68,8 +69,11 @@ fn find(places: &[PathBuf], output: &Path) -> Result<Vec<PathBuf>> {
     let mut found = indexmap::IndexMap::new();
     for place in places {
         ensure!(place.exists(), "there is no report in {}", place.display());
-        let mut below = if Report::is_in(place) { vec![place.clone()] } else { crate::files::walk(place, |_| true)? };
-        below.retain(|path| path == place || path.ends_with("report.json") && !is_output(path));
+        let mut below = if place.is_file() { vec![place.clone()] } else { crate::files::walk(place, |_| true)? };
+        below.retain(|path| path == place || path.ends_with("report.json"));
+        if below != [place.join("report.json")] {
+            below.retain(|path| path == place || !is_output(path));
+        }
         ensure!(!below.is_empty(), "there is no report in {}", place.display());
         for path in below {
             found.insert(path.canonicalize()?, path);

@@ -96,7 +96,7 @@ pub fn notes(report: &Report) -> Vec<String> {
         .map(|((status, reason), (count, providers))| format!("{count} {status} on {}: {reason}", list(providers)));
     let options =
         options.into_iter().map(|((status, provider), keys)| format!("options {status} on {provider}: {}", list(keys)));
-    partial.chain(reasons).chain(options).map(|line| printable(&line)).collect()
+    partial.chain(reasons).chain(options).chain(report.notes.clone()).map(|line| printable(&line)).collect()
 }
 
 /// A header, and tokens a second for each variant that was timed over repeated runs.

@@ -26,6 +26,9 @@ pub struct Report {
     /// What a merged report lacks: shards, and the ends of runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    /// What a check did not reach.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
     #[serde(flatten)]
@@ -36,8 +39,8 @@ pub struct Report {
 impl Default for Report {
     fn default() -> Self {
         let (epdiff, system) = (env!("CARGO_PKG_VERSION").into(), Platform::host().to_string());
-        let (shard, gaps, changes, roster, trials) = Default::default();
-        Self { format: FORMAT, complete: false, epdiff, system, shard, gaps, changes, roster, trials }
+        let (shard, gaps, notes, changes, roster, trials) = Default::default();
+        Self { format: FORMAT, complete: false, epdiff, system, shard, gaps, notes, changes, roster, trials }
     }
 }
 
@@ -68,6 +71,17 @@ impl Report {
 
     pub fn is_red(&self) -> bool {
         self.trials.iter().any(TrialResult::is_unexpected)
+    }
+
+    /// Why a run that has ended cannot be green, whatever its trials say. A shard may well hold nothing for a provider.
+    pub fn lack_of_comparison(&self) -> Option<String> {
+        if self.shard.is_some_and(|shard| shard.count > 1) {
+            return None;
+        }
+        let is_idle = |info: &&ProviderInfo| info.named && self.tally(|trial| trial.ran_on(info)).judged() == 0;
+        let idle = self.roster.providers.iter().find(is_idle);
+        idle.map(|info| format!("{} was named, but compared nothing", self.on_machine(&info.label, &info.machine)))
+            .or_else(|| (self.tally(|_| true).judged() == 0).then(|| "nothing was compared".into()))
     }
 
     fn has_several_machines(&self) -> bool {

@@ -79,8 +79,7 @@ impl Executor {
         work: impl FnOnce(&Job, &mut Worker) -> Result<Attempt>,
     ) -> Result<Attempt> {
         let provider = &*trial.provider;
-        // Through files, since nextest gives each trial a process of its own.
-        let _device = provider.gpu().map(|gpu| cache::lock(&gpu)).transpose()?;
+        let _device = provider.lock_gpu()?;
         let is_large = trial.case.model.weight_count(&job.settings) > LARGE_MODEL;
         let _machine = is_large.then(|| cache::lock("large model")).transpose()?;
         if is_large {

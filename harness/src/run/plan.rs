@@ -108,7 +108,7 @@ impl Trial {
     }
 
     pub fn refusals(&self) -> Vec<&'static Refusal> {
-        self.provider.row.refusals_for(&self.provider.info, &self.variant().settings)
+        self.provider.row.refusals_for(&self.provider.info, &self.case.model.as_built(&self.variant().settings))
     }
 
     pub fn arithmetic(&self) -> Arithmetic {

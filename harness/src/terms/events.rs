@@ -17,15 +17,34 @@ pub enum Event {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub planned: usize,
-    /// For a shard, a hash of the names of every shard's trials.
+    /// For a shard, a hash of the overrides and of the names of every shard's trials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
     pub providers: Vec<ProviderInfo>,
     /// Installed providers that were not named and could not start.
     pub unavailable: Vec<Unavailable>,
-    /// By name.
+    /// By name. A merged report has an entry of its own for a provider that ran a case with other overrides.
     #[serde(default)]
     pub cases: BTreeMap<String, Source>,
+}
+
+impl Roster {
+    pub fn source_of(&self, trial: &TrialResult) -> Option<&Source> {
+        self.cases.get(&own_entry(&trial.case, &trial.provider, &trial.machine)).or(self.cases.get(&trial.case))
+    }
+
+    pub fn add_cases(&mut self, other: &Self) {
+        for (name, source) in &other.cases {
+            if self.cases.entry(name.clone()).or_insert_with(|| source.clone()).overrides != source.overrides {
+                let entries = other.providers.iter().map(|info| own_entry(name, &info.label, &info.machine));
+                entries.for_each(|entry| _ = self.cases.entry(entry).or_insert_with(|| source.clone()));
+            }
+        }
+    }
+}
+
+fn own_entry(case: &str, provider: &str, machine: &str) -> String {
+    format!("{case}::{provider}::{machine}")
 }
 
 /// Where a case came from, so that one of its trials can be made again.

@@ -63,6 +63,14 @@ fn own_weights_go_in_only_when_needed_and_allowed() {
 }
 
 #[test]
+fn a_bundle_has_its_script_even_when_the_time_is_up() {
+    let project = Project::recorded(crate::support::WINDOWED);
+    project.run(&["-p", OLD_CPU]).exits(1);
+    let listed = project.epdiff(&["bundle", "=12", "-o", "bug.zip", "--time", "0"]).exits(0).stdout;
+    assert!(listed.contains("repro.py") && listed.contains("node/model.onnx"), "{listed}");
+}
+
+#[test]
 fn a_bundle_of_format_1_replays_and_is_a_case() {
     let project = Project::new();
     project.write("cases/window.zip", std::fs::read(checkout(KEPT)).unwrap());

@@ -84,8 +84,36 @@ fn a_model_quantised_anew_in_blocks_of_128_fails_on_jsep_alone() {
 
 #[test]
 fn time_that_runs_out_is_not_a_pass() {
-    let ran = check(&with_model(""), &["mine", "-p", "cpu", "--time", "0s"]).exits(2);
+    let project = with_model("");
+    let ran = check(&project, &["mine", "-p", "cpu", "--time", "0s"]).exits(2);
     assert_eq!(ran.json()["unchecked"][0]["why"], "the time was up");
+    assert!(ran.stderr.contains("cpu had finished no trial"), "{}", ran.stderr);
+    assert!(project.read("reports/latest/summary.md").contains("unchecked, since the time was up"));
+}
+
+#[test]
+fn an_answer_claims_only_what_was_compared() {
+    let ran = check(&with_model(""), &["mine", "-p", "cpu", "--set", "prompt_length=3", "--set", "invariant=rerun"]);
+    assert_eq!(answer(&ran, 0), "matches its own second run to within 0 in f32, at 3 tokens with all layers");
+}
+
+#[test]
+fn a_form_that_a_release_lacks_is_skipped_as_it_is_for_a_fixture() {
+    let ran = check(&with_model("bits: 8"), &["mine", "-p", "cpu@1.20.0", "--set", "prompt_length=3"]).exits(2);
+    assert_eq!(answer(&ran, 0), "was not compared: MatMulNBits does not take 8 bits in this release");
+}
+
+#[test]
+#[cfg(unix)]
+fn links_as_in_the_hubs_cache_raise_no_false_alarm() {
+    let project = with_model("layers: 1\nmatmul: dense\nvocab_size: 10000");
+    project.write("linked/genai_config.json", project.read("mine/genai_config.json"));
+    for name in ["model.onnx", "model.onnx.data"] {
+        let blob = project.path(format!("blob-{}", name.len()));
+        std::fs::rename(project.path("mine").join(name), &blob).unwrap();
+        std::os::unix::fs::symlink(blob, project.path("linked").join(name)).unwrap();
+    }
+    check(&project, &["linked", "-p", "openvino", "--set", "prompt_length=3"]).exits(0);
 }
 
 #[test]
@@ -120,6 +148,7 @@ fn a_model_that_the_reference_fails_on_is_never_green_and_its_errors_are_still_f
     let ran = check(&project, &["mine", "-p", "cpu", "--set", "decode=0"]).exits(2);
     assert!(ran.stderr.contains("the reference cannot be computed"), "{}", ran.stderr);
     assert_eq!(ran.json()["answers"][0]["fails_at"], 65);
+    assert!(project.epdiff(&["report"]).exits(2).stderr.contains("the check broke off"));
 }
 
 #[test]

@@ -41,6 +41,41 @@ fn three_shards_merged_equal_one_whole_run_and_two_do_not() {
 }
 
 #[test]
+fn last_nights_results_never_stand_in_for_tonights() {
+    let project = Project::recorded(WINDOWED);
+    let shard = |index: usize, arguments: &[&str]| {
+        run_into(&project, &format!("night/{index}"), &[&["--shard", &format!("{index}/2")], arguments].concat())
+    };
+    let night = |provider: &str| {
+        (1..=2).for_each(|index| _ = shard(index, &["-p", provider]));
+        merge(&project, &["night", "-o", "night"])
+    };
+    night("old=cpu").exits(0);
+    night(OLD_CPU).exits(1);
+    night("old=cpu").exits(0);
+    shard(2, &["-p", "old=cpu", "--set", "precision=f16"]).exits(0);
+    assert!(merge(&project, &["night", "-o", "night"]).exits(2).stderr.contains("is missing"));
+    night("old=cpu").exits(0);
+    shard(2, &["-p", "cpuu"]).exits(2);
+    merge(&project, &["night", "-o", "night"]).exits(2);
+}
+
+#[test]
+fn overrides_follow_a_trial_through_a_merge_and_into_a_drafted_entry() {
+    let project = Project::recorded("model: {fixture: llama}\nlayers: 1");
+    project.epdiff(&["record", "--set", "sliding_window=8"]).exits(0);
+    run_into(&project, "all/a", &["-p", OLD_CPU, "--machine", "a"]).exits(0);
+    run_into(&project, "all/b", &["-p", OLD_CPU, "--machine", "b", "--set", "sliding_window=8"]).exits(1);
+    merge(&project, &["all", "-o", "reports/latest"]).exits(1);
+    project.epdiff(&["known", "-o", "cases/known/night.yaml"]).exits(0);
+    assert_eq!(project.run(&["-p", OLD_CPU]).exits(0).outcomes(), ["t::default::old pass"]);
+    assert_eq!(
+        project.run(&["-p", OLD_CPU, "--set", "sliding_window=8"]).exits(0).outcomes(),
+        ["t::default::old known"]
+    );
+}
+
+#[test]
 fn a_killed_run_is_partial_and_machines_stay_apart() {
     let project = Project::recorded(WINDOWED);
     for machine in ["left", "right"] {
@@ -69,6 +104,13 @@ fn against_pairs_releases_and_is_red_only_for_new_failures_and_lost_trials() {
     assert_eq!(changes("old", "new", 1), (2, 0, 0, 0, 3));
     assert_eq!(changes("old", "old", 0), (0, 0, 0, 0, 3));
     assert_eq!(changes("fewer", "new", 1), (0, 0, 2, 0, 1));
+
+    for message in ["out of memory", "invalid kernel argument"] {
+        let mut report: Value = serde_json::from_str(&project.read("old/report.json")).unwrap();
+        report["trials"][1]["failure"] = json!({"kind": "error", "message": message});
+        project.write(&format!("{message}/report.json"), report.to_string());
+    }
+    assert_eq!(changes("invalid kernel argument", "out of memory", 1), (1, 0, 0, 0, 3));
 
     let mut nearer: Value = serde_json::from_str(&project.read("new/report.json")).unwrap();
     nearer["trials"][0]["measurements"][0]["load"] = json!(0.9);

@@ -137,10 +137,39 @@ fn a_cache_can_be_filled_for_another_platform() {
             .path("cache/runtimes/windows-x86_64/onnxruntime-directml-1.24.4/onnxruntime/capi/DirectML.dll")
             .exists()
     );
+    install(&["install", "openvino", "--platform", "windows-x86_64"]).exits(0);
+    assert!(project.path("cache/runtimes/windows-x86_64/openvino-2025.4.1/openvino/libs/openvino.dll").exists());
     assert!(
         install(&["install", "openvino", "--platform", "macos-aarch64"])
             .exits(2)
             .stderr
             .contains("is not released for")
     );
+}
+
+/// A Vulkan loader that lists a GPU and can do nothing with it.
+#[cfg(target_os = "linux")]
+const BROKEN_GPU: &str = r#"
+#include <string.h>
+static int nothing(void) { return 0; }
+static int list(void *instance, unsigned *count, void **devices) { *count = 1; if (devices) *devices = count; return 0; }
+static void describe(void *device, unsigned *about) { about[4] = 2; }
+void *vkGetInstanceProcAddr(void *instance, const char *name) {
+    if (!strcmp(name, "vkEnumeratePhysicalDevices")) return list;
+    return strcmp(name, "vkGetPhysicalDeviceProperties") ? (void *)nothing : (void *)describe;
+}
+"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_software_adapter_never_stands_in_for_a_gpu_that_is_broken() {
+    let project = Project::recorded(CASE);
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "loader.c", "-o", "libvulkan.so.1"]);
+    Ran::of(compiler.current_dir(project.write("loader.c", BROKEN_GPU).path(""))).exits(0);
+    let ran = Ran::of(project.command(&["run", "-p", "webgpu"]).env("LD_LIBRARY_PATH", project.path(""))).exits(2);
+    assert!(ran.stderr.contains("webgpu cannot run"), "{}", ran.stderr);
+
+    let is_software = project.run(&["-p", "webgpu"]).exits(0).json()["providers"][0]["device"]["kind"] == "software";
+    project.run(&["-p", "webgpu", "--no-software-adapter"]).exits(if is_software { 2 } else { 0 });
 }

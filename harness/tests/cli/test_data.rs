@@ -45,3 +45,17 @@ fn a_folder_without_its_outputs_is_an_error_and_not_a_pass() {
     std::fs::remove_file(project.path("square/test_data_set_1/output_0.pb")).unwrap();
     assert!(project.run(&["square", "-p", "cpu"]).exits(2).stderr.contains("output_0.pb"));
 }
+
+#[test]
+fn a_browser_takes_bytes_and_returns_doubles() {
+    let mut b = onnx::Builder::new(onnx::Graph { name: "cast".into(), ..Default::default() }, 17, "cast");
+    b.graph.input.push(onnx::ValueInfo::new("x", Element::U8, &["2"]));
+    let y = b.node("Cast", &["x"]).set("to", Element::F64).out();
+    b.graph.output.push(onnx::ValueInfo::new(&y, Element::F64, &["2"]));
+    let (x, doubles) = (Tensor::new(Element::U8, &[2], &[3u8, 200]), Tensor::new(Element::F64, &[2], &[3f64, 200.0]));
+    let set =
+        epdiff::model::DataSet { name: String::new(), inputs: vec![("x".into(), x)], outputs: vec![(y, doubles)] };
+    let project = Project::new();
+    epdiff::model::TestData::write(&project.path("cast"), b.into_model(), &[set]).unwrap();
+    assert_eq!(project.run(&["cast", "-p", "web-wasm"]).outcomes(), ["cast::default::web-wasm pass"]);
+}

@@ -1,5 +1,7 @@
 //! From a provider's trials to one plain sentence.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::stages::{Pairs, depth};
@@ -90,12 +92,16 @@ fn describe_failure(probes: &[Probe], failing: &Probe, passing: Option<usize>) -
         (None, None, 1) => "at every length tried".into(),
         (None, None, length) => format!("at every length tried, from {length} tokens"),
     };
-    let changes: String = failing.form.iter().map(|(name, value)| format!(", {name}={value}")).collect();
     format!(
-        "{verb} {extent} ({}{changes}); {}",
+        "{verb} {extent} ({}{}); {}",
         depth(failing.layers),
+        changes(&failing.form),
         verdict.failure.as_ref().map(ToString::to_string).unwrap_or_default()
     )
+}
+
+fn changes(form: &Pairs) -> String {
+    form.iter().map(|(name, value)| format!(", {name}={value}")).collect()
 }
 
 fn describe_pass(probes: &[&Probe]) -> String {
@@ -109,12 +115,18 @@ fn describe_pass(probes: &[&Probe]) -> String {
         .iter()
         .map(|(class, error)| format!("{} in {class}", if *error == 0.0 { "0".into() } else { format!("{error:.0e}") }))
         .collect();
-    let mut text = format!("matches the CPU to within {}", errors.join(" and "));
-    let mut reach = indexmap::IndexMap::<_, usize>::new();
-    for probe in passes() {
-        reach.entry(probe.layers).and_modify(|length| *length = probe.length.max(*length)).or_insert(probe.length);
+    let is_invariant = passes().any(|probe| probe.result.fixed.contains_key("invariant"));
+    let other = if is_invariant { "its own second run" } else { "the CPU" };
+    let mut text = format!("matches {other} to within {}", errors.join(" and "));
+    let mut reach = indexmap::IndexMap::<_, BTreeSet<usize>>::new();
+    passes().for_each(|probe| _ = reach.entry(probe.layers).or_default().insert(probe.length));
+    for (layers, lengths) in reach {
+        let (extent, longest) = (if lengths.len() > 1 { "up to" } else { "at" }, lengths.last().unwrap_or(&0));
+        text += &format!(", {extent} {longest} tokens with {}", depth(layers));
     }
-    text.extend(reach.iter().map(|(layers, length)| format!(", up to {length} tokens with {}", depth(*layers))));
+    if let Some(probe) = passes().next().filter(|_| passes().all(|probe| !probe.form.is_empty())) {
+        text += &format!("; the model as it is was not compared, but only rewritten{}", changes(&probe.form));
+    }
     let on_cpu: indexmap::IndexSet<&str> = passes()
         .filter_map(|probe| probe.result.verdict.placement.as_ref())
         .flat_map(|placement| placement.heavy_on_cpu())

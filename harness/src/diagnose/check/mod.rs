@@ -1,18 +1,20 @@
 //! Checks a model that has no case: picks the sweeps, computes their references, and runs them cheapest first.
 
 mod answer;
+mod findings;
 mod perplexity;
 mod session;
 mod stages;
 
 pub use answer::{Answer, Probe, answer};
+pub use findings::Findings;
 pub use perplexity::Perplexity;
 pub use stages::Stage;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 
 use self::session::Session;
@@ -20,7 +22,7 @@ use self::stages::{Pairs, forms, memory_needed};
 use crate::cache;
 use crate::case::{Case, Override};
 use crate::files;
-use crate::model::Model;
+use crate::model::{Basis, Model};
 use crate::provider::Provider;
 use crate::run::{Executor, References};
 use crate::snapshot::{Snapshot, wants};
@@ -52,6 +54,15 @@ pub struct Check {
 impl Check {
     /// A variant of the model with the overrides and nothing else. Bad ones are found here, before any long work.
     fn base(&self) -> Result<Settings> {
+        if let Some(layers) = self.layers {
+            let own = self.model.defaults();
+            ensure!(matches!(self.model.basis(), Basis::Export(_)), "--layers needs an ONNX model");
+            ensure!(
+                (1..=own.layers).contains(&layers),
+                "--layers is {layers}, but the model has {} with a cache",
+                own.layers
+            );
+        }
         let layers = self.layers.map(|layers| ("layers", layers.to_string()));
         let short = (!self.has_prompt()).then(|| ("prompt_length", "1".into()));
         Ok(self.case(&[layers.into_iter().chain(short).collect()])?.variants[0].settings.clone())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::Model;
-use crate::terms::{Mask, Precision, Settings};
+use crate::terms::{KvType, Mask, Precision, Settings};
 
 /// Enough to reach every operator and shape, and to pass a cache from one layer to the next.
 const FEW_LAYERS: usize = 2;
@@ -71,6 +71,7 @@ pub fn forms(own: &Settings, is_fixed: impl Fn(&str) -> bool, can_be_exact: bool
     let changes = [
         ("accuracy_level", "1", own.accuracy_level > 1 && can_be_exact),
         ("precision", "f32", own.precision != Precision::F32),
+        ("kv_type", "f32", own.kv_type == Some(KvType::F16)),
         ("fused", "false", own.fused),
         ("mask", "growing", own.mask == Mask::Static),
         ("cache", "auto", own.mask == Mask::Static && !is_fixed("mask")),
@@ -98,6 +99,12 @@ pub fn memory_needed(model: &Model, stage: &Stage) -> u64 {
 mod tests {
     use super::*;
     use crate::terms::Family;
+
+    #[test]
+    fn a_cache_in_f16_is_first_widened() {
+        let own = Settings { kv_type: Some(KvType::F16), ..Settings::default() };
+        assert_eq!(forms(&own, |_| false, true), [vec![("kv_type", "f32".into())], vec![]]);
+    }
 
     #[test]
     fn lengths_cross_half_the_context_and_stay_inside_it() {

@@ -61,7 +61,9 @@ impl Dissection {
                 return Ok(Some(node.op_type.clone()));
             }
             std::fs::remove_dir_all(trial)?;
-            ensure!(!search.ran_out, "the time was up");
+            if search.ran_out {
+                break;
+            }
         }
         Ok(None)
     }

@@ -130,10 +130,7 @@ fn find_operator(search: &mut Search, point: &Point, scratch: &TempDir) -> Resul
         return Ok(((nodes.len() == 1).then(|| nodes[0].op_type.clone()), None));
     }
     // Only a runtime that takes any ONNX graph can run a node alone.
-    let provider = &search.provider;
-    if search.ran_out
-        || provider.row.gap(&provider.info, &Basis::TestData(PathBuf::new()), &Settings::default()).is_some()
-    {
+    if !search.provider.takes(&Basis::TestData(PathBuf::new())) {
         return Ok((None, None));
     }
     let (graph, node) = (scratch.path().join("graph"), scratch.path().join("node"));

@@ -49,7 +49,14 @@ pub fn shrink(search: &mut Search, point: Point) -> Result<Point> {
     let point = smallest_shapes(search, point)?;
     // A smaller window, batch or context moves the length at which it fails.
     let shorter = point.with(&set("prompt_length", point.settings()?.prompt_length - 1));
-    if search.fails(&shorter) { shortest_prompt(search, shorter) } else { Ok(point) }
+    without_unfed_tokens(if search.fails(&shorter) { shortest_prompt(search, shorter)? } else { point })
+}
+
+/// They are the user's own, and must not reach a bundle.
+fn without_unfed_tokens(point: Point) -> Result<Point> {
+    let Some(tokens) = point.entries.get("tokens") else { return Ok(point) };
+    let fed = Vec::from_iter(tokens.split(' ').take(point.settings()?.prompt_length));
+    Ok(point.with(&set("tokens", fed.join(" "))))
 }
 
 fn with_generated_weights(search: &mut Search, point: Point) -> Result<Point> {
@@ -150,4 +157,17 @@ fn smallest_shapes(search: &mut Search, mut point: Point) -> Result<Point> {
 
 fn is_below(size: usize, name: &str, settings: &Settings) -> bool {
     Setting::named(name).is_ok_and(|setting| Some(size as u64) < setting.get(settings).as_u64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_past_the_shortest_prompt_are_dropped() {
+        let model = Arc::new(Model::fixture(crate::terms::Family::Llama));
+        let point = Point::new(model.clone(), &model.defaults(), &[]);
+        let point = point.with(&[set("tokens", "5 6 7 8"), set("prompt_length", 2)].concat());
+        assert_eq!(without_unfed_tokens(point).unwrap().entries["tokens"], "5 6");
+    }
 }

@@ -53,6 +53,9 @@ pub fn write(
             text += "`node/` is the failing node in ONNX's test-data layout, with the CPU's outputs.\n"
         }
         Some((_, true)) => text += "`node/` is the failing step in ONNX's test-data layout, with the CPU's outputs.\n",
+        Some((_, false)) if explanation.ran_out => {
+            text += "The script runs only the last step, which was not tried by itself.\n"
+        }
         Some((_, false)) => {
             text += "The script runs only the last step, which did not fail by itself; the whole run does.\n"
         }

@@ -80,6 +80,7 @@ pub fn pack(
         job,
         folder: &folder,
         limit,
+        raises: explanation.failure.kind == FailureKind::Error,
         reference,
     });
 
@@ -136,16 +137,18 @@ fn write_model(
     let whole = |graph: &Path| -> Result<_> {
         let mut model = onnx::read(graph)?;
         model.metadata_props.clear();
+        model.producer_name = scrubber.text(&model.producer_name);
+        model.graph.edit_all(&mut |graph| {
+            let names = graph.node.iter_mut().map(|node| &mut node.name).chain([&mut graph.name]);
+            names.for_each(|name| *name = scrubber.text(name));
+            Ok(())
+        })?;
         onnx::inline_weights(&mut model, graph.parent().context("a file has a folder")?)?;
         Ok(model)
     };
     let kind = match &basis {
         Basis::Fixture(family) => {
-            if provider
-                .row
-                .gap(&provider.info, &Basis::Gguf { path: Default::default(), bf16: false }, &Settings::default())
-                .is_some()
-            {
+            if !provider.takes(&Basis::Gguf { path: Default::default(), bf16: false }) {
                 Recipe::new(basis.clone(), &s).write_onnx(&folder.join(MODEL))?;
                 fixture::write_tokenizer(&s, &folder.join(MODEL))?;
             }

@@ -8,6 +8,10 @@ use super::products::{Product, Products, Storage};
 use crate::model::onnx::{Builder, Element, ModelProto, Node};
 use crate::terms::Placement;
 
+/// A sum in f16 rounds once in this many terms.
+const DENSE_TERMS: f32 = 5.0;
+const QUANTIZED_TERMS: f32 = 32.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rounding {
     /// Keeps this many bits after each product, attention, norm and activation.
@@ -20,6 +24,11 @@ impl Rounding {
     /// Finer than f16's 11 bits, so that the error stays linear and can be scaled.
     pub const FLOAT: [Self; 3] = [Self::Float { bits: 14 }, Self::Float { bits: 15 }, Self::Float { bits: 16 }];
     pub const INT8: [Self; 3] = [Self::Int8 { levels: 127 }, Self::Int8 { levels: 126 }, Self::Int8 { levels: 125 }];
+
+    /// How many times a quantised product's rounding error a dense one has.
+    pub fn dense_over_quantized() -> f32 {
+        (QUANTIZED_TERMS / DENSE_TERMS).sqrt()
+    }
 
     /// Scales this simulation's error to that of the type that it stands for.
     pub fn weight(self) -> f32 {
@@ -64,7 +73,9 @@ fn round_outputs(b: &mut Builder, mut node: Node, product: Option<Product>, bits
         || ["Norm", "Gelu", "Sigmoid", "Tanh", "Softmax", "Erf"].iter().any(|part| node.op_type.contains(part));
     // A GPU may sum a product in f16, which rounds once for each few terms and not only at the end.
     let gain = product.map_or(1.0, |product| {
-        (product.depth as f32 / if product.storage == Storage::Float { 5.0 } else { 32.0 }).sqrt().max(1.0)
+        (product.depth as f32 / if product.storage == Storage::Float { DENSE_TERMS } else { QUANTIZED_TERMS })
+            .sqrt()
+            .max(1.0)
     });
     // A skip norm's fourth output is the residual stream.
     let rounded = if node.op_type.starts_with("Skip") { &[0, 3][..] } else { &[0] };

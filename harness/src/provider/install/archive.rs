@@ -12,14 +12,15 @@ fn is_library(name: &str) -> bool {
     [".so", ".dll", ".dylib"].iter().any(|suffix| name.ends_with(suffix)) || name.contains(".so.")
 }
 
-/// Keeps only the native libraries.
+/// Keeps only the native libraries, and the `.cat` files that sign QNN's.
 pub fn unpack_wheel(wheel: &Path, folder: &Path) -> Result<()> {
     let mut archive =
         zip::ZipArchive::new(File::open(wheel)?).with_context(|| format!("{} is not a wheel", wheel.display()))?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         let Some(name) = entry.enclosed_name() else { continue };
-        if is_library(&name.to_string_lossy()) && !name.to_string_lossy().contains("pybind") {
+        let text = name.to_string_lossy();
+        if is_library(&text) && !text.contains("pybind") || text.ends_with(".cat") {
             let path = folder.join(name);
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             std::io::copy(&mut entry, &mut File::create(path)?)?;

@@ -2,7 +2,7 @@
 
 use super::{Kind, cache_type};
 use crate::digest::{Arithmetic, Float};
-use crate::model::Basis;
+use crate::model::{Basis, Rounding};
 use crate::terms::*;
 
 /// The most that rounding to f32 changes a number, relative to it.
@@ -28,7 +28,7 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     };
     // Noise is simulated with a sum that rounds once in 32 terms. The CPU's vector lanes round no more
     // often than that, but a GPU's tiles do so as a dense product's.
-    let sums = if kind == Kind::Cpu { 1.0 } else { (32f32 / 5.0).sqrt() };
+    let sums = if kind == Kind::Cpu { 1.0 } else { Rounding::dense_over_quantized() };
     // Nothing is summed in eight bits: they cost one rounding, or else f16's sums are the larger error.
     let one_rounding = (32.0 / s.hidden_size as f32).sqrt().min(1.0);
     let scale = if float == Float::Bf16 { one_rounding.max(sums / 8.0) } else { sums };

@@ -32,7 +32,7 @@ pub fn package(backend: &Backend, spec: &ProviderSpec) -> Result<Option<Package>
     Ok(Some(Package::Conda { name: "llama.cpp", version: version.into(), build: "cpu*", with: &[] }))
 }
 
-pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
+pub fn launch(backend: &Backend, spec: &ProviderSpec) -> Result<Launch> {
     let package = package(backend, spec)?;
     let root = match &spec.origin {
         Origin::Path(path) => unpacked(path)?,
@@ -48,8 +48,12 @@ pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
     if cfg!(windows) {
         launch.search(library.parent().map(Path::to_owned))?;
     }
+    Ok(launch)
+}
+
+pub fn emulated(backend: &Backend, launch: &Launch) -> Result<Option<Launch>> {
     if backend.kind != Kind::Vulkan || env::var_os(VISIBLE_DEVICES).is_some() {
-        return Ok(vec![launch]);
+        return Ok(None);
     }
     let mut emulated = launch.clone();
     emulated.environment.push((VISIBLE_DEVICES.into(), "0".into()));
@@ -57,5 +61,5 @@ pub fn launches(backend: &Backend, spec: &ProviderSpec) -> Result<Vec<Launch>> {
         emulated = own_driver;
         emulated.environment.extend(NO_COOPERATIVE_MATRICES.map(|name| (name.into(), "1".into())));
     }
-    Ok(vec![launch, emulated])
+    Ok(Some(emulated))
 }

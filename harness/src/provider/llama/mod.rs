@@ -65,8 +65,12 @@ impl Adapter for Backend {
         Ok(locate::package(self, spec)?.into_iter().collect())
     }
 
-    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-        locate::launches(self, spec)
+    fn launch(&self, spec: &ProviderSpec) -> Result<Launch> {
+        locate::launch(self, spec)
+    }
+
+    fn emulated(&self, launch: &Launch) -> Result<Option<Launch>> {
+        locate::emulated(self, launch)
     }
 
     fn gap(&self, _: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {

@@ -31,6 +31,7 @@ pub fn write(backend: &Backend, reproduction: &Reproduction) -> Result<Instructi
     let c = choices(job)?;
     let parameters = [
         ("GPU_LAYERS", if backend.kind == Kind::Cpu { 0 } else { 999 }),
+        ("GPU", reproduction.device().unwrap_or(0).try_into()?),
         ("N_CTX", c.slots),
         ("N_BATCH", c.batch),
         ("N_UBATCH", c.micro_batch),

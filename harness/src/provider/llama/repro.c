@@ -55,6 +55,7 @@ int main(void) {
     struct llama_model_params model_params = llama_model_default_params();
     model_params.n_gpu_layers = GPU_LAYERS;
     model_params.devices = GPU_LAYERS ? NULL : none;
+    if (GPU_LAYERS) model_params.split_mode = LLAMA_SPLIT_MODE_NONE, model_params.main_gpu = GPU;
     struct llama_model *model = llama_model_load_from_file("model/model.gguf", model_params);
     expected = fopen("expected.bin", "rb");
     if (!model || !expected) return 2;

@@ -55,7 +55,7 @@ impl Library {
                 Box::leak(Box::new(library)).get::<unsafe extern "system" fn() -> *const OrtApiBase>("OrtGetApiBase");
             let base = &*entry.ok().with_context(|| format!("{} is not ONNX Runtime", path.display()))?();
             let version = read_text((base.GetVersionString)());
-            super::locate::check_release(&version)?;
+            crate::provider::onnx_rules::check_release(&version)?;
             let api = release_number(&version).map_or(0, |version| version.minor.min(24) as u32);
             let table = (base.GetApi)(api).cast::<Handle>();
             anyhow::ensure!(!table.is_null(), "ONNX Runtime {version} does not offer its own API");

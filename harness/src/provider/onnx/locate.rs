@@ -2,24 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::rows::RUNTIME;
 use super::{Devices, Native, Wheel};
 use crate::provider::adapter::Launch;
 use crate::provider::install::{Package, find_library, unpacked};
+use crate::provider::onnx_rules::check_release;
 use crate::provider::vulkan;
-use crate::terms::{Origin, ProviderSpec, release_number};
+use crate::terms::{Origin, Platform, ProviderSpec};
 
 const RUNTIME_LIBRARY: &str = "onnxruntime";
-pub const OLDEST: semver::Version = semver::Version::new(1, 20, 0);
 pub const ALLOW_SOFTWARE_ADAPTER: &str = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER";
-
-pub fn check_release(version: &str) -> Result<()> {
-    let supported = release_number(version).is_some_and(|version| version >= OLDEST);
-    ensure!(supported, "ONNX Runtime {version} is too old; the oldest that epdiff supports is {OLDEST}");
-    Ok(())
-}
 
 /// Where one library is.
 pub enum Place {
@@ -97,23 +91,43 @@ fn is_built_in(library: &Path) -> bool {
     library.parent().is_some_and(|folder| folder.ends_with("onnxruntime/capi"))
 }
 
-pub fn launches(native: &Native, spec: &ProviderSpec, places: &[Place]) -> Result<Vec<Launch>> {
+/// Only the pinned release's is known.
+pub fn companion(native: &Native, spec: &ProviderSpec, platform: Platform) -> Option<Package> {
+    let is_pinned = match &spec.origin {
+        Origin::Pinned => true,
+        Origin::Release(version) => native.runtime?.pinned == version,
+        Origin::Path(_) => false,
+    };
+    let wheel = native.on_windows.filter(|_| is_pinned && platform == Platform::Windows)?;
+    Some(Package::Pip { name: wheel.name, version: wheel.pinned.into() })
+}
+
+pub fn launch(native: &Native, spec: &ProviderSpec, places: &[Place]) -> Result<Launch> {
     let mut launch = Launch::new(spec, places.iter().map(Place::file).collect::<Result<_>>()?);
     launch.release = places.last().and_then(Place::package).map(|package| package.version().into());
     let beside: Vec<PathBuf> = launch.files.iter().filter_map(|file| Some(file.parent()?.into())).collect();
-    launch.search(beside.into_iter().chain(nvidia_folders(&launch.files[0])))?;
+    // In a virtual environment, other makers' wheels lie beside the runtime's `onnxruntime/capi/`.
+    let environment = launch.files[0].ancestors().nth(3).map(Path::to_owned);
+    let fetched = companion(native, spec, Platform::host()).map(|package| package.folder()).transpose()?;
+    let others = environment.into_iter().chain(fetched).flat_map(|packages| library_folders(&packages));
+    launch.search(beside.into_iter().chain(others))?;
+    Ok(launch)
+}
+
+pub fn emulated(native: &Native, launch: &Launch) -> Result<Option<Launch>> {
     if native.devices != Devices::Vulkan {
-        return Ok(vec![launch]);
+        return Ok(None);
     }
     let mut emulated = launch.clone();
     emulated.environment.push((ALLOW_SOFTWARE_ADAPTER.into(), "1".into()));
-    Ok([launch, vulkan::on_software_driver(&emulated)?.unwrap_or(emulated)].into())
+    Ok(vulkan::on_software_driver(&emulated)?.or(Some(emulated)))
 }
 
-/// In a virtual environment, CUDA and cuDNN are wheels beside the runtime's `onnxruntime/capi/`.
-fn nvidia_folders(runtime: &Path) -> Vec<PathBuf> {
-    let Some(packages) = runtime.ancestors().nth(3) else { return Vec::new() };
+/// Those of CUDA, cuDNN, TensorRT and, on Windows, OpenVINO.
+fn library_folders(packages: &Path) -> Vec<PathBuf> {
     let roots = ["nvidia", "tensorrt_libs"].map(|name| walkdir::WalkDir::new(packages.join(name)).max_depth(3));
     let folders = roots.into_iter().flatten().filter_map(Result::ok).map(|entry| entry.path().to_owned());
-    folders.filter(|path| ["lib", "bin", "x86_64", "tensorrt_libs"].iter().any(|name| path.ends_with(name))).collect()
+    let nvidia =
+        folders.filter(|path| ["lib", "bin", "x86_64", "tensorrt_libs"].iter().any(|name| path.ends_with(name)));
+    nvidia.chain(cfg!(windows).then(|| packages.join("openvino").join("libs"))).collect()
 }

@@ -20,8 +20,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use self::devices::Devices;
-use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithmetic};
+use super::adapter::{Adapter, Launch, Refusal, Started};
 use super::install::Package;
+use super::onnx_rules::{llama_only, onnx_arithmetic};
 use crate::digest::{Arithmetic, Float};
 use crate::model::Basis;
 use crate::provider::stand_alone::{Instructions, Reproduction};
@@ -34,6 +35,8 @@ struct Native {
     append: Append,
     /// The wheel of a runtime that has it built in.
     runtime: Option<Wheel>,
+    /// What that wheel holds itself on Linux, but not on Windows.
+    on_windows: Option<Wheel>,
     /// Where it is released as a plug-in too, which is then the default.
     plugin: Option<Plugin>,
     /// With none, any.
@@ -115,8 +118,16 @@ impl Adapter for Native {
         Ok(locate::places(self, spec)?.iter().filter_map(locate::Place::package).collect())
     }
 
-    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-        locate::launches(self, spec, &locate::places(self, spec)?)
+    fn companions(&self, spec: &ProviderSpec, platform: Platform) -> Vec<Package> {
+        locate::companion(self, spec, platform).into_iter().collect()
+    }
+
+    fn launch(&self, spec: &ProviderSpec) -> Result<Launch> {
+        locate::launch(self, spec, &locate::places(self, spec)?)
+    }
+
+    fn emulated(&self, launch: &Launch) -> Result<Option<Launch>> {
+        locate::emulated(self, launch)
     }
 
     fn runs_on(&self, platform: Platform) -> bool {

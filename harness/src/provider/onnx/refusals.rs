@@ -1,16 +1,14 @@
 //! What the native providers say that they do not implement. A wrong result is never declared here.
 
+use crate::model::fixture::lowest_opset;
 use crate::provider::Refusal;
+use crate::provider::onnx_rules::WEBGPU_GROUP_INDEX;
 use crate::terms::*;
-
-fn needs_opset_23(s: &Settings) -> bool {
-    s.attention == Attention::Standard || s.rotary == Rotary::Standard || s.norm_form == NormForm::Standard
-}
 
 /// Any provider may leave a node to these.
 #[rustfmt::skip]
 pub const CPU_KERNELS: &[Refusal] = &[
-    Refusal { releases: "<1.23", when: needs_opset_23, message: "support for domain ai.onnx is till opset",
+    Refusal { releases: "<1.23", when: |s| lowest_opset(s) >= 23, message: "support for domain ai.onnx is till opset",
         reason: "this release has no opset 23" },
     Refusal { releases: "<1.23", when: |s| s.embedding_table == Table::Quantized, message: "Unrecognized attribute: bits",
         reason: "GatherBlockQuantized takes no packed bytes in this release" },
@@ -58,9 +56,5 @@ pub const FIXED_SHAPES_ONLY: &[Refusal] = &[
         reason: "the provider takes only nodes whose shapes are fixed" },
 ];
 
-#[rustfmt::skip]
-pub const WEBGPU: &[Refusal] = &[
-    CAPTURE[0],
-    Refusal { releases: "*", when: |s| s.group_index, message: "group_idx as input is not supported yet",
-        reason: "WebGPU's MatMulNBits takes no group index" },
-];
+pub const WEBGPU: &[Refusal] =
+    &[Refusal { when: |s| s.graph_capture && s.length_from != LengthFrom::Sum, ..CAPTURE[0] }, WEBGPU_GROUP_INDEX];

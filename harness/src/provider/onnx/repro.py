@@ -1,19 +1,11 @@
 """Runs node/model.onnx on one provider and compares its outputs with the stored ones.
 
-Usage: python repro.py [cpu]. The exit status is 1 if the fault shows.
+Usage: python repro.py [cpu]. The exit status is 1 if the fault shows, and 2 if it cannot run.
 """
-import importlib
-import json
-import os
-import sys
+# epdiff: start
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime as ort
-
-os.chdir(os.path.dirname(os.path.abspath(__file__)))
-with open("repro.json", encoding="utf-8") as file:
-    about = json.load(file)
 
 
 def load(tensor):
@@ -31,14 +23,15 @@ settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, about["o
 settings.intra_op_num_threads, settings.enable_mem_pattern = about["threads"], about["memory_pattern"]
 for key, value in about["session"].items():
     settings.add_session_config_entry(key, value)
-if provider in ort.get_available_providers() or not about["plugin"]:
-    session = ort.InferenceSession("node/model.onnx", settings, providers=[(provider, options)], enable_fallback=False)
-else:
+built_in = provider in ort.get_available_providers() or not about["plugin"]
+if not built_in:
     ort.register_execution_provider_library("plugin", importlib.import_module(about["plugin"]).get_library_path())
-    settings.add_provider_for_devices([device for device in ort.get_ep_devices() if device.ep_name == provider][:1], options)
-    session = ort.InferenceSession("node/model.onnx", settings, enable_fallback=False)
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == provider]
+    settings.add_provider_for_devices([devices[about["device"]]], options)
+on_error(is_fault=about["raises"])
+session = ort.InferenceSession("node/model.onnx", settings, providers=[(provider, options)] if built_in else None, enable_fallback=False)
 if provider not in session.get_providers():
-    print(provider, "is not available")
+    print(provider, "is not available\nCANNOT RUN")
     sys.exit(2)
 
 print("onnxruntime", ort.__version__, provider)

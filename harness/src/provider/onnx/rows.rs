@@ -13,6 +13,7 @@ const CPU: Native = Native {
     ort_name: "CPU",
     append: Append::Nothing,
     runtime: Some(RUNTIME),
+    on_windows: None,
     plugin: None,
     platforms: &[],
     options: &[],
@@ -32,6 +33,7 @@ const OPENVINO: Native = Native {
     ort_name: "OpenVINO",
     append: Append::ByName("OpenVINO"),
     runtime: Some(Wheel { name: "onnxruntime-openvino", pinned: "1.24.1" }),
+    on_windows: Some(Wheel { name: "openvino", pinned: "2025.4.1" }),
     // At any other precision, a CPU with VNNI quantises activations, which would leave no trial exact.
     options: &[("device_type", "CPU"), ("precision", "ACCURACY")],
     float: |options| {
@@ -157,8 +159,8 @@ pub const ROWS: &[Row] = &[
     row("qnn", &QNN, refusals::FIXED_SHAPES_ONLY),
     row("xnnpack", &XNNPACK, refusals::STANDARD_OPERATORS_ONLY),
     row("plugin", &PLUGIN, &[]),
-    row("genai-cpu", &GenAi { native: &CPU, wheel: GENAI, named: None }, genai::REFUSALS),
-    row("genai-webgpu", &GenAi { native: &WEBGPU, wheel: GENAI, named: Some("WebGPU") }, genai::REFUSALS),
-    row("genai-cuda", &GenAi { native: &CUDA, wheel: GENAI_CUDA, named: Some("cuda") }, genai::REFUSALS),
-    row("genai-dml", &GenAi { native: &DML, wheel: GENAI_DML, named: Some("dml") }, genai::REFUSALS),
+    row("genai-cpu", &GenAi { native: &CPU, wheel: GENAI, named: None }, genai::refusals::CPU),
+    row("genai-webgpu", &GenAi { native: &WEBGPU, wheel: GENAI, named: Some("WebGPU") }, genai::refusals::WEBGPU),
+    row("genai-cuda", &GenAi { native: &CUDA, wheel: GENAI_CUDA, named: Some("cuda") }, genai::refusals::CUDA),
+    row("genai-dml", &GenAi { native: &DML, wheel: GENAI_DML, named: Some("dml") }, genai::refusals::DML),
 ];

@@ -15,10 +15,11 @@ use super::placement::Witness;
 use super::session::NativeSession;
 use super::{Capture, Devices, Native};
 use crate::model::onnx::{self, ModelProto};
-use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
+use crate::provider::adapter::{Launch, Runtime, Started};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::Feeder;
 use crate::provider::install::find_library;
+use crate::provider::onnx_rules::session_entries;
 use crate::provider::workshop::Workshop;
 use crate::provider::{Job, vulkan};
 use crate::terms::{Optimization, Options, Settings};
@@ -42,6 +43,9 @@ pub fn with_remedy(native: &Native, error: anyhow::Error) -> anyhow::Error {
         Devices::Vulkan => format!("without a GPU, `epdiff install {}` adds a software one", vulkan::SOFTWARE_DRIVER),
         Devices::Cuda if format!("{error:#}").contains("Failed to load") => {
             "install CUDA's libraries, or name a virtual environment that has them as NAME@PATH".into()
+        }
+        _ if cfg!(windows) && native.on_windows.is_some() => {
+            "on Windows it needs the `openvino` wheel of its own release: name a virtual environment that has both as NAME@PATH".into()
         }
         _ => return error,
     };

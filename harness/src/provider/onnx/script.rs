@@ -5,25 +5,27 @@ use serde_json::{Value, json};
 
 use super::locate::{self, Place};
 use super::{Devices, Native};
-use crate::files;
 use crate::model::OPTIMIZATION_LEVELS;
-use crate::provider::adapter::session_entries;
+use crate::provider::onnx_rules::session_entries;
 use crate::provider::stand_alone::{Instructions, ONNX_RUNTIME, Reproduction};
 use crate::terms::{DeviceKind, ProviderInfo, ProviderSpec, is_release};
 
 pub fn write(native: &Native, reproduction: &Reproduction) -> Result<Instructions> {
     let (job, s) = (reproduction.job, &reproduction.job.settings);
+    let device = reproduction.device().unwrap_or(0);
     let plugin = native.plugin.as_ref().and_then(|plugin| plugin.released.as_ref());
     reproduction.describe_node(json!({
         "provider": native.full_name(),
         "plugin": plugin.map(|plugin| plugin.wheel.name.replace('-', "_")),
-        "options": native.provider_options(0, false, &job.options),
+        "options": native.provider_options(device, false, &job.options),
+        "device": device,
+        "raises": reproduction.raises,
         "session": Value::from_iter(session_entries(s, &job.options)),
         "threads": s.threads.unwrap_or(0),
         "memory_pattern": s.memory_pattern,
         "optimization": OPTIMIZATION_LEVELS.iter().find(|(level, _)| *level == s.optimization).map(|(_, name)| name),
     }))?;
-    files::write(&reproduction.folder.join("repro.py"), include_str!("repro.py"))?;
+    reproduction.write_python(include_str!("repro.py"))?;
     Ok(Instructions {
         tracker: ONNX_RUNTIME,
         commands: python_commands(native, reproduction.provider, |spec| locate::places(native, spec)),

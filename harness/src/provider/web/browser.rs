@@ -11,7 +11,6 @@ use tempfile::{NamedTempFile, TempDir};
 use super::Api;
 use crate::files::{self, MIB};
 use crate::provider::vulkan;
-use crate::terms::DeviceKind;
 
 const PROGRAM: &str = "EPDIFF_BROWSER";
 const EXTRA_FLAGS: &str = "EPDIFF_BROWSER_FLAGS";
@@ -20,15 +19,16 @@ pub const SOFTWARE: &str = "EPDIFF_BROWSER_SOFTWARE";
 
 const LOG: &str = "browser.log";
 
-/// Names on PATH, then where the installers for macOS and Windows put it.
+/// Names on PATH, then where the installers for macOS and Windows put it. Chromium comes after the others, since
+/// on Ubuntu it is a snap, or has no leave to start its sandbox.
 const CANDIDATES: &[&str] = &[
-    "chromium",
-    "chromium-browser",
     "google-chrome",
     "google-chrome-stable",
     "chrome",
     "microsoft-edge",
     "msedge",
+    "chromium",
+    "chromium-browser",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Microsoft Edge.app/Contents/MacOS/Microsoft Edge",
     r"C:\Program Files\Google\Chrome\Application\chrome.exe",
@@ -135,6 +135,5 @@ fn device_flags(api: Api) -> Vec<String> {
 
 /// On Linux, a browser that is told to use Vulkan where there is no GPU never answers.
 fn may_have_gpu() -> bool {
-    let listed = || vulkan::devices().is_ok_and(|all| all.iter().any(|device| device.kind == DeviceKind::Hardware));
-    std::env::var_os(SOFTWARE).is_none() && (!cfg!(target_os = "linux") || listed())
+    std::env::var_os(SOFTWARE).is_none() && (!cfg!(target_os = "linux") || vulkan::lists_gpu())
 }

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Api, Web, browser};
+use super::{Web, browser};
 use crate::provider::adapter::Launch;
 use crate::provider::install::{Package, unpacked};
-use crate::terms::{Origin, ProviderSpec, release_number};
+use crate::provider::onnx_rules::check_release;
+use crate::terms::{Origin, ProviderSpec};
 
 const PACKAGE: &str = "onnxruntime-web";
 const PINNED: &str = "1.31.1";
-const OLDEST: semver::Version = semver::Version::new(1, 20, 0);
 
 /// A launch's files.
 pub struct Files {
@@ -30,12 +30,6 @@ impl Files {
     }
 }
 
-pub fn check_release(version: &str) -> Result<()> {
-    let supported = release_number(version).is_some_and(|version| version >= OLDEST);
-    ensure!(supported, "{PACKAGE} {version} is too old; the oldest that epdiff supports is {OLDEST}");
-    Ok(())
-}
-
 pub fn package(spec: &ProviderSpec) -> Result<Option<Package>> {
     let version = match &spec.origin {
         Origin::Pinned => PINNED,
@@ -46,7 +40,7 @@ pub fn package(spec: &ProviderSpec) -> Result<Option<Package>> {
     Ok(Some(Package::Npm { name: PACKAGE, version: version.into() }))
 }
 
-pub fn launches(web: &Web, spec: &ProviderSpec) -> Result<Vec<Launch>> {
+pub fn launch(web: &Web, spec: &ProviderSpec) -> Result<Launch> {
     ensure!(spec.device.unwrap_or(0) == 0, "{} has only device 0: the browser chooses it", spec.name);
     let root = match &spec.origin {
         Origin::Path(path) => unpacked(path)?,
@@ -58,13 +52,7 @@ pub fn launches(web: &Web, spec: &ProviderSpec) -> Result<Vec<Launch>> {
     for file in [&loader, &wasm] {
         ensure!(file.exists(), "this {PACKAGE} was released without {}: there is no {}", spec.name, file.display());
     }
-    let launch = Launch::new(spec, vec![browser::find()?, bundle, loader, wasm]);
-    if web.api != Api::WebGpu {
-        return Ok(vec![launch]);
-    }
-    let mut emulated = launch.clone();
-    emulated.environment.push((browser::SOFTWARE.into(), "1".into()));
-    Ok(vec![launch, emulated])
+    Ok(Launch::new(spec, vec![browser::find()?, bundle, loader, wasm]))
 }
 
 /// An application's dependencies may bring copies of their own, which lie deeper than the one it imports.

@@ -18,8 +18,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::adapter::{Adapter, Launch, Refusal, Started, llama_only, onnx_arithmetic};
+use super::adapter::{Adapter, Launch, Refusal, Started};
 use super::install::Package;
+use super::onnx_rules::{llama_only, onnx_arithmetic};
 use crate::digest::Arithmetic;
 use crate::model::Basis;
 use crate::provider::stand_alone::{Instructions, Reproduction};
@@ -54,8 +55,13 @@ impl Adapter for Web {
         Ok(locate::package(spec)?.into_iter().collect())
     }
 
-    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-        locate::launches(self, spec)
+    fn launch(&self, spec: &ProviderSpec) -> Result<Launch> {
+        locate::launch(self, spec)
+    }
+
+    fn emulated(&self, launch: &Launch) -> Result<Option<Launch>> {
+        let environment = [&launch.environment[..], &[(browser::SOFTWARE.into(), "1".into())]].concat();
+        Ok((self.api == Api::WebGpu).then(|| Launch { environment, ..launch.clone() }))
     }
 
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {

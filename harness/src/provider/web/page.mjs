@@ -4,6 +4,13 @@ const TYPES = {
   F32: ["float32", Float32Array],
   // The runtime insists on Float16Array wherever the browser has one.
   F16: ["float16", globalThis.Float16Array ?? Uint16Array],
+  F64: ["float64", Float64Array],
+  U8: ["uint8", Uint8Array],
+  I8: ["int8", Int8Array],
+  U16: ["uint16", Uint16Array],
+  I16: ["int16", Int16Array],
+  U32: ["uint32", Uint32Array],
+  U64: ["uint64", BigUint64Array],
   I32: ["int32", Int32Array],
   I64: ["int64", BigInt64Array],
   Bool: ["bool", Uint8Array],

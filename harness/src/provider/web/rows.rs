@@ -1,6 +1,7 @@
 //! The browser's providers, and what each is declared to refuse.
 
 use super::{Api, Web};
+use crate::provider::onnx_rules::WEBGPU_GROUP_INDEX;
 use crate::provider::{Refusal, Row};
 use crate::terms::*;
 
@@ -37,7 +38,7 @@ const WEBNN: Web = Web { api: Api::WebNn, ort_name: "WebNNExecutionProvider", ha
 pub const ROWS: &[Row] = &[
     Row { name: "web-wasm", starter: false, refusals: &[], adapter: &WASM },
     Row { name: "web-jsep", starter: false, refusals: JSEP_REFUSALS, adapter: &JSEP },
-    Row { name: "web-webgpu", starter: false, refusals: WEBGPU_REFUSALS, adapter: &WEBGPU },
+    Row { name: "web-webgpu", starter: false, refusals: &[WEBGPU_GROUP_INDEX], adapter: &WEBGPU },
     Row { name: "web-webnn", starter: false, refusals: &[], adapter: &WEBNN },
 ];
 
@@ -134,10 +135,3 @@ const JSEP_REFUSALS: &[Refusal] = &[
         reason: "JSEP's GroupQueryAttention takes no empty past in this release",
     },
 ];
-
-const WEBGPU_REFUSALS: &[Refusal] = &[Refusal {
-    releases: "*",
-    when: |s| s.group_index,
-    message: "group_idx as input is not supported yet",
-    reason: "WebGPU's MatMulNBits takes no group index",
-}];

@@ -9,15 +9,16 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Web;
-use super::locate::{Files, check_release};
+use super::locate::Files;
 use super::page::Page;
 use super::protocol::{Command, Options};
 use super::session::WebSession;
 use crate::model::onnx::{self, Element, Tensor};
 use crate::provider::Job;
-use crate::provider::adapter::{Launch, Runtime, Started, session_entries};
+use crate::provider::adapter::{Launch, Runtime, Started};
 use crate::provider::decode::Decoder;
 use crate::provider::feed::{Feeder, Session};
+use crate::provider::onnx_rules::{check_release, session_entries};
 use crate::provider::workshop::Workshop;
 use crate::terms::{self, Device, Failure, FailureKind, Optimization, Settings};
 

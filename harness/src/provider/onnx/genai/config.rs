@@ -10,9 +10,9 @@ use super::Target;
 use crate::files::{self, MIB};
 use crate::model::{Basis, GENAI, Layout, OPTIMIZATION_LEVELS, fixture};
 use crate::provider::Job;
-use crate::provider::adapter::session_entries;
-use crate::provider::onnx::Devices;
-use crate::terms::{MatMul, Optimization};
+use crate::provider::onnx::{Devices, Native};
+use crate::provider::onnx_rules::session_entries;
+use crate::terms::{Cache, MatMul, Optimization, Settings};
 
 const OF_MODEL: [&str; 4] = ["type", "vocab_size", "context_length", "bos_token_id"];
 const OF_DECODER: [&str; 6] =
@@ -41,6 +41,14 @@ impl Special {
             pad: if job.sequences.len() > 1 { unused(&is_fed)? } else { layout.pad_token },
         })
     }
+}
+
+/// The cache's slots, and whether past and present are one buffer.
+pub(super) fn cache(native: &Native, layout: &Layout, s: &Settings) -> (usize, bool) {
+    // The kernel refuses a windowed cache of less than its window, which no application would ask for.
+    let windows = layout.cache.iter().filter_map(|tensor| tensor.window);
+    let slots = s.max_length.unwrap_or(windows.fold(s.total_length(), usize::max).min(s.context));
+    (slots, s.cache == Cache::Shared || layout.shares_buffer && (s.cache == Cache::Auto || native.must_share))
 }
 
 pub(super) fn write(

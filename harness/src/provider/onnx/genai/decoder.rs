@@ -14,7 +14,7 @@ use crate::provider::feed::Rows;
 use crate::provider::protocol::Unprepared;
 use crate::provider::workshop::Workshop;
 use crate::provider::{Job, profile};
-use crate::terms::{Cache, Placement, Settings};
+use crate::terms::{Placement, Settings};
 
 /// A loaded build of GenAI, and the device that it runs on.
 #[derive(Clone, Copy)]
@@ -66,11 +66,7 @@ impl GenAiDecoder {
 impl Decoder for GenAiDecoder {
     fn begin(&mut self, job: &Job) -> Result<()> {
         let (s, api) = (&job.settings, self.stack.api);
-        let shared = s.cache == Cache::Shared
-            || self.layout.shares_buffer && (s.cache == Cache::Auto || self.stack.target.native.must_share);
-        // The kernel refuses a windowed cache of less than its window, which no application would ask for.
-        let windows = self.layout.cache.iter().filter_map(|tensor| tensor.window);
-        let slots = s.max_length.unwrap_or(windows.fold(s.total_length(), usize::max).min(s.context));
+        let (slots, shared) = config::cache(self.stack.target.native, &self.layout, s);
         self.generator = Some(api.generator(self.load(job)?, job.sequences.len(), slots, shared)?);
         self.settings = s.clone();
         self.prompt_left = job.sequences.iter().map(|sequence| sequence.prompt.len()).max().unwrap_or(0);

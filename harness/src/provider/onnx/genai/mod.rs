@@ -3,6 +3,7 @@
 mod api;
 mod config;
 mod decoder;
+pub mod refusals;
 mod script;
 
 use std::ffi::CString;
@@ -14,12 +15,13 @@ use self::api::Api;
 use self::decoder::{GenAiDecoder, Stack};
 use super::library::Library;
 use super::locate::{self, Place};
-use super::{Capture, Devices, Native, Wheel, refusals, runtime};
+use super::{Capture, Devices, Native, Wheel, runtime};
 use crate::digest::Arithmetic;
 use crate::model::{Basis, GENAI};
-use crate::provider::adapter::{Adapter, Launch, Refusal, Runtime, Started, llama_only};
+use crate::provider::adapter::{Adapter, Launch, Refusal, Runtime, Started};
 use crate::provider::decode::Decoder;
 use crate::provider::install::{Package, find_library, unpacked};
+use crate::provider::onnx_rules::llama_only;
 use crate::provider::stand_alone::{Instructions, Reproduction};
 use crate::provider::workshop::Workshop;
 use crate::provider::{Job, Sequence};
@@ -28,22 +30,6 @@ use crate::terms::*;
 const LIBRARY: &str = "onnxruntime-genai";
 /// Earlier wheels link GenAI into their Python module.
 const OLDEST_WHEEL: semver::Version = semver::Version::new(0, 7, 0);
-
-#[rustfmt::skip]
-pub const REFUSALS: &[Refusal] = &[
-    refusals::WEBGPU[0],
-    refusals::WEBGPU[1],
-    Refusal { releases: "*", when: |s| s.prefill_chunk.is_some() || s.invariant == Invariant::Chunked,
-        message: "Continuous decoding is not supported", reason: "GenAI takes a prompt only whole on this device" },
-    // These releases capture on DirectML whatever they are told.
-    Refusal { releases: "<0.15", when: |_| cfg!(windows), ..refusals::CAPTURE[0] },
-    Refusal { releases: "<0.15", when: |_| cfg!(windows), message: "Graph capture is not supported with past_present_share_buffer",
-        reason: "this release of GenAI always captures on DirectML, which needs a shared cache" },
-    Refusal { releases: "<0.14", when: |s| s.logits == Logits::Last, message: "Got invalid dimensions for output: logits",
-        reason: "this release of GenAI takes no head that returns only the last row" },
-    Refusal { releases: "<0.10", when: |s| !s.prepacking || s.matmul == MatMul::Qdq || s.optimization != Optimization::All,
-        message: "Unknown value", reason: "this release of GenAI does not pass that session option on" },
-];
 
 /// One of GenAI's builds.
 pub struct GenAi {
@@ -121,12 +107,14 @@ impl Adapter for GenAi {
         Ok(self.places(spec)?.iter().filter_map(Place::package).collect())
     }
 
-    fn launches(&self, spec: &ProviderSpec) -> Result<Vec<Launch>> {
-        let mut launches = locate::launches(self.native, spec, &self.places(spec)?)?;
-        for launch in &mut launches {
-            launch.environment.push(("ORT_LIB_PATH".into(), launch.files[0].to_string_lossy().into()));
-        }
-        Ok(launches)
+    fn launch(&self, spec: &ProviderSpec) -> Result<Launch> {
+        let mut launch = locate::launch(self.native, spec, &self.places(spec)?)?;
+        launch.environment.push(("ORT_LIB_PATH".into(), launch.files[0].to_string_lossy().into()));
+        Ok(launch)
+    }
+
+    fn emulated(&self, launch: &Launch) -> Result<Option<Launch>> {
+        self.native.emulated(launch)
     }
 
     fn runs_on(&self, platform: Platform) -> bool {

@@ -1,20 +1,13 @@
 """Runs the bundle's model through ONNX Runtime GenAI and compares each row of logits with expected.bin.
 
-Usage: python repro.py [cpu]. The exit status is 1 if the fault shows.
+Usage: python repro.py [cpu]. The exit status is 1 if the fault shows, and 2 if it cannot run.
 """
-import importlib
-import json
-import os
-import sys
+# epdiff: start
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime_genai as og
 
-os.chdir(os.path.dirname(os.path.abspath(__file__)))
-with open("repro.json", encoding="utf-8") as file:
-    about = json.load(file)
-
+on_error(is_fault=about["raises"])
 config = og.Config(about["model"])
 if sys.argv[1:] == ["cpu"]:
     config.clear_providers()

@@ -11,7 +11,7 @@ use crate::files;
 use crate::model::Basis;
 use crate::provider::onnx::script::python_commands;
 use crate::provider::stand_alone::{Instructions, MODEL, Reproduction};
-use crate::terms::{Cache, Output};
+use crate::terms::Output;
 
 pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions> {
     let (job, folder, s) = (reproduction.job, reproduction.folder, &reproduction.job.settings);
@@ -26,17 +26,19 @@ pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions>
     let is_stale = |file: &PathBuf| model == MODEL && file.extension().is_some_and(|extension| extension == "data");
     files::walk(&folder.join(model), |_| true)?.into_iter().filter(is_stale).try_for_each(std::fs::remove_file)?;
     let layout = job.recipe.write_whole(&folder.join(model))?;
-    config::write(genai.target(None), job, &layout, Special::for_job(job, &layout)?, None)?;
+    config::write(genai.target(reproduction.device()), job, &layout, Special::for_job(job, &layout)?, None)?;
+    let (slots, shared) = config::cache(genai.native, &layout, s);
     let about = json!({
         "model": model,
         "plugin": plugin.map(|plugin| (genai.native.full_name(), plugin.wheel.name.replace('-', "_"))),
-        "search": {"max_length": s.capacity(), "past_present_share_buffer": s.cache != Cache::Growing},
+        "search": {"max_length": slots, "past_present_share_buffer": shared},
         "chunks": job.sequences[0].prompt.chunks(s.tokens_per_call()).collect::<Vec<_>>(),
         "generated": job.sequences[0].forced,
+        "raises": reproduction.raises,
         "limit": reproduction.limit,
     });
     files::write_json(&folder.join("repro.json"), &about)?;
-    files::write(&folder.join("repro.py"), include_str!("repro.py"))?;
+    reproduction.write_python(include_str!("repro.py"))?;
     Ok(Instructions {
         tracker: "https://github.com/microsoft/onnxruntime-genai/issues",
         commands: python_commands(genai.native, reproduction.provider, |spec| genai.places(spec)),
