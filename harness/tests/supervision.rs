@@ -14,6 +14,8 @@ use tempfile::TempDir;
 
 /// Set to a project folder when this binary is to be the command.
 const PROJECT: &str = "EPDIFF_TEST_PROJECT";
+/// Set besides when it is to be a test target for the project's cases.
+const AS_TESTS: &str = "EPDIFF_TEST_LIBTEST";
 
 const HEALTHY: usize = 10;
 const ABORTS: usize = 11;
@@ -32,7 +34,7 @@ const LONGEST_THAT_WORKS: usize = 2048;
 fn main() -> ExitCode {
     worker::serve_if_asked_with(|job, _| sabotage(job));
     if std::env::var_os(PROJECT).is_some() {
-        return epdiff::cli::main();
+        return if std::env::var_os(AS_TESTS).is_some() { epdiff::libtest::main("cases") } else { epdiff::cli::main() };
     }
     let tests: &[(&str, fn())] = &[
         ("each_misbehaviour_costs_one_trial", each_misbehaviour_costs_one_trial),
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         ),
         ("a_crash_and_a_hang_are_explained_at_their_own_length", a_crash_and_a_hang_are_explained_at_their_own_length),
         ("a_leak_is_told_from_a_length_fault", a_leak_is_told_from_a_length_fault),
+        ("cargo_test_is_not_green_on_refusals_alone", cargo_test_is_not_green_on_refusals_alone),
         #[cfg(target_os = "linux")]
         ("no_process_outlives_a_timeout", || no_process_outlives(None)),
         #[cfg(target_os = "linux")]
@@ -206,4 +209,15 @@ fn no_process_outlives(signal: Option<&str>) {
     wait_until("the worker and its child are gone", || processes.iter().all(is_gone));
     let report: Value = epdiff::files::read_json(&project.path().join("reports/latest/report.json"), 1 << 20).unwrap();
     assert_eq!(report["complete"], signal.is_none());
+}
+
+fn cargo_test_is_not_green_on_refusals_alone() {
+    let project = tempfile::tempdir().unwrap();
+    epdiff::files::write(&project.path().join("cases/t.yaml"), "model: {fixture: llama}\nlayers: 1\nbits: 8").unwrap();
+    assert!(epdiff(project.path(), &["record"]).output().unwrap().status.success());
+    let status = |providers: &str| {
+        let mut tests = epdiff(project.path(), &[]);
+        tests.env(AS_TESTS, "1").env("EPDIFF_PROVIDERS", providers).output().unwrap().status.code()
+    };
+    assert_eq!((status("cpu"), status("cpu,cpu@1.20.0")), (Some(0), Some(2)));
 }

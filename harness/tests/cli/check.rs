@@ -108,7 +108,7 @@ fn a_form_that_a_release_lacks_is_skipped_as_it_is_for_a_fixture() {
 fn links_as_in_the_hubs_cache_raise_no_false_alarm() {
     let project = with_model("layers: 1\nmatmul: dense\nvocab_size: 10000");
     project.write("linked/genai_config.json", project.read("mine/genai_config.json"));
-    for name in ["model.onnx", "model.onnx.data"] {
+    for name in ["model.onnx", "epdiff-0.data"] {
         let blob = project.path(format!("blob-{}", name.len()));
         std::fs::rename(project.path("mine").join(name), &blob).unwrap();
         std::os::unix::fs::symlink(blob, project.path("linked").join(name)).unwrap();
