@@ -9,6 +9,7 @@ pub struct Forms {
     bits: usize,
     zero_points: ZeroPoints,
     group_index: bool,
+    bias: bool,
     attention: Attention,
     rotary: Rotary,
     rotary_style: RotaryStyle,
@@ -32,8 +33,8 @@ impl Forms {
         let has = |operator: &str| graph.all_nodes().any(|node| node.op_type.starts_with(operator));
         let bits = |product: &Node| product.int("bits").unwrap_or(4) as usize;
         // Where widths are mixed, the rarer one is what a provider may lack.
-        let products = graph.all_nodes().filter(|node| node.op_type == "MatMulNBits");
-        let product = products.min_by_key(|product| bits(product) == 4);
+        let products = || graph.all_nodes().filter(|node| node.op_type == "MatMulNBits");
+        let product = products().min_by_key(|product| bits(product) == 4);
         let input = |index: usize| product?.input.get(index).filter(|name| !name.is_empty());
         let attention = attention(graph);
         let attribute = |name: &str| attention?.0.attribute.iter().find(|attribute| attribute.name == name);
@@ -52,6 +53,7 @@ impl Forms {
                 Some(_) => ZeroPoints::Packed,
             },
             group_index: input(4).is_some(),
+            bias: products().any(|product| product.input.get(5).is_some_and(|name| !name.is_empty())),
             attention: attention.map_or(Attention::Plain, |(_, form)| form),
             rotary: match () {
                 () if is_on("do_rotary") => Rotary::Inside,
@@ -80,6 +82,7 @@ impl Forms {
             bits,
             zero_points,
             group_index,
+            bias,
             attention,
             rotary,
             rotary_style,
@@ -92,6 +95,7 @@ impl Forms {
             bits,
             zero_points,
             group_index,
+            bias: bias || s.bias,
             attention,
             rotary,
             rotary_style,

@@ -94,7 +94,7 @@ const JSEP_REFUSALS: &[Refusal] = &[
     },
     Refusal {
         releases: "*",
-        when: |s| s.matmul == MatMul::NBits && (s.bias || s.group_index),
+        when: |s| s.matmul == MatMul::NBits && (s.bias || s.focus.is_some() || s.group_index),
         message: "MatMulNBits requires 3 or 4 inputs",
         reason: "JSEP's MatMulNBits takes no bias and no group index",
     },
