@@ -186,8 +186,9 @@ fn sample(node: &Node) -> Result<Sample, Mistake> {
 
 fn axis(key: &str, node: &Node) -> Result<Axis, Mistake> {
     let key: Key = key.parse().map_err(|cause| node.mistake_in_key(cause))?;
-    // A list of ids is one prompt, and only a list of lists is several.
-    let one_prompt = key.is("tokens") && !node.items().iter().any(Node::is_list);
+    // A list of ids is one prompt. It is several only if its items hold several ids themselves.
+    let is_one_id = |item: &Node| item.scalar().is_ok_and(|text| !text.trim().contains([' ', ',']));
+    let one_prompt = key.is("tokens") && node.items().iter().all(is_one_id);
     let items = if one_prompt { vec![node.clone()] } else { node.items() };
     if items.is_empty() {
         return Err(node.mistake(format!("`{key}` has no values to sweep")));

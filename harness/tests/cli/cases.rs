@@ -81,3 +81,11 @@ fn a_file_as_people_save_it_gives_the_same_trials() {
         assert_eq!(outcomes, ["t::block_size=32::cpu pass", "t::block_size=64::cpu pass"]);
     }
 }
+
+#[test]
+fn swept_prompts_are_never_joined_into_one() {
+    for (tokens, prompts) in [("[5, 6, 7, 8]", 1), ("[[5, 6], [7, 8]]", 2), (r#"["5 6", "7 8"]"#, 2)] {
+        let project = Project::recorded(&format!("model: {{fixture: llama}}\nlayers: 1\nmatrix: {{tokens: {tokens}}}"));
+        assert_eq!(project.run(&["-p", "cpu"]).exits(0).outcomes().len(), prompts, "{tokens}");
+    }
+}
