@@ -80,12 +80,13 @@
   kind: error
   message: scales and zero_points must have the same shape
 
+# The worst of 8193 rows is 2.0 away, and the same prompt passes in chunks of 30.
 - reason: GroupQueryAttention is wrong on software adapters for 32 or more tokens in one call
   provider: web-webgpu
   device: software
   settings: {attention: gqa, tokens_per_call: ">= 32"}
   kind: mismatch
-  error: [0.05, 2]
+  error: [0.05, 2.5]
 
 - reason: MultiHeadAttention is wrong on software adapters for 32 or more tokens in one call
   provider: web-webgpu
