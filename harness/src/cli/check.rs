@@ -64,15 +64,16 @@ impl Check {
         self.say(&format!("{}: {}", check.name, check.model.describe()));
         let file = check.model.file().context("a model has a file")?;
         self.say(&format!("from {}", file.display()));
-        let mut live = self.report.live(None)?;
-        live.supersede()?;
         findings.config = check.model.lint(&self.model)?;
         findings.config.iter().for_each(|finding| self.say(&format!("{GENAI}: {finding}")));
         if named.is_empty() {
             let reference = ProviderSpec::pinned(check.model.reference_provider());
             crate::provider::install(&reference, Platform::host(), network)?;
         }
-        let mut providers = Providers::start(&named, network)?;
+        named.iter().try_for_each(|spec| crate::provider::row(&spec.name).map(drop))?;
+        let mut live = self.report.live(None)?;
+        live.supersede()?;
+        let mut providers = Providers::start(&named, network).or_else(|error| live.abandon(error))?;
         let basis = check.model.basis();
         providers.ready.retain(|provider| !named.is_empty() || provider.takes(&basis));
         self.follow(&check, &providers, &mut findings)?;

@@ -1,14 +1,15 @@
 //! `epdiff run`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
+use serde_json::json;
 
 use super::flags::{CaseFlags, CommonFlags, ProviderFlags, ReportFlags};
 use super::{Exit, print, print_json};
 use crate::run::{Executor, Providers, References, Selection, Shard, plan};
-use crate::terms::{DeviceKind, ProviderInfo, ProviderSpec, Source, SourceKind, Tier};
+use crate::terms::{DeviceKind, ProviderInfo, ProviderSpec, Source, SourceKind, Tier, deciding};
 use crate::{files, provider, report};
 
 #[derive(Args)]
@@ -69,7 +70,9 @@ impl Run {
             }
             let names = BTreeSet::from_iter(whole.iter().map(|trial| &trial.name));
             let overrides = Vec::from_iter(self.cases.overrides().iter().map(ToString::to_string));
-            roster.selection = Some(files::sha256(&serde_json::to_vec(&(names, overrides))?)[..16].into());
+            let overrides = BTreeMap::from_iter(deciding(&overrides));
+            let selection = if overrides.is_empty() { json!(names) } else { json!([names, overrides]) };
+            roster.selection = Some(files::sha256(selection.to_string().as_bytes())[..16].into());
         }
 
         let mut executor =

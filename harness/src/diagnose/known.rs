@@ -53,8 +53,7 @@ fn entry(case: &Case, overrides: &[String], provider: &ProviderInfo, trials: &[&
 
     let swept = case.variants.iter().flat_map(|variant| variant.swept.keys().map(String::as_str));
     let is_invariant = case.variants.iter().any(|variant| variant.settings.invariant != Invariant::None);
-    let overridden = overrides.iter().filter_map(|text| text.split('=').next());
-    let overridden = overridden.filter(|name| Setting::named(name).ok().is_none_or(Setting::decides_the_trial));
+    let overridden = deciding(overrides).map(|(key, _)| key);
     let names: IndexSet<&str> = swept.chain(overridden).chain(is_invariant.then_some("invariant")).collect();
     let settings: Vec<&Setting> = names.iter().filter_map(|name| Setting::named(name).ok()).collect();
     if settings.len() < names.len() {

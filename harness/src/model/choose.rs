@@ -10,11 +10,17 @@ use crate::files;
 
 /// Whether a word of the path marks the model as narrowed, quantised or optimised, as `fp16`, `Q4_K` and `O2` do.
 fn is_narrowed(path: &str) -> bool {
-    const BEFORE_A_DIGIT: [&str; 9] = ["fp", "int", "uint", "qint", "quint", "bnb", "q", "iq", "o"];
-    path.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| {
+    const STARTS: [&str; 4] = ["quant", "qdq", "optimized", "optimised"];
+    const BEFORE_A_DIGIT: [&str; 8] = ["fp", "int", "uint", "qint", "quint", "bnb", "q", "iq"];
+    let path = path.to_lowercase();
+    let is_mark = |word: &str| {
         let letters = word.find(|c: char| c.is_ascii_digit()).map(|digit| &word[..digit]);
-        word.starts_with("quant") || word != "fp32" && letters.is_some_and(|letters| BEFORE_A_DIGIT.contains(&letters))
-    })
+        STARTS.iter().any(|start| word.starts_with(start))
+            || word == "q"
+            || word != "fp32" && letters.is_some_and(|letters| BEFORE_A_DIGIT.contains(&letters))
+    };
+    path.split(|c: char| !c.is_alphanumeric()).any(is_mark)
+        || (1..=4).any(|level| path.ends_with(&format!("_o{level}.onnx")))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,6 +128,8 @@ mod tests {
         assert!(chosen("release_ort/model.onnx backup/model.onnx").is_err());
         assert!(chosen("model.safetensors int4/model.onnx").is_err());
         assert_eq!(chosen("supervision_v2/model.onnx").unwrap(), "supervision_v2/model.onnx");
+        assert_eq!(chosen("model_optimized.onnx model_qdq.onnx model.onnx").unwrap(), "model.onnx");
+        assert_eq!(chosen("Marco-o1.onnx Marco-o1-q4.onnx").unwrap(), "Marco-o1.onnx");
         assert_eq!(chosen("m-IQ4_XS.gguf m-f16.gguf m.Q8_0.gguf").unwrap(), "m-f16.gguf");
         assert_eq!(chosen("m_qint8_arm64.onnx m_fp32.onnx m_fp16.onnx").unwrap(), "m_fp32.onnx");
     }

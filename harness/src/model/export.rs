@@ -26,7 +26,7 @@ pub struct Export {
     pub size: u64,
     pub weight_count: usize,
     pub(super) config: Config,
-    forms: Forms,
+    pub(super) forms: Forms,
     hashes: OnceLock<Result<Identity, String>>,
 }
 
@@ -61,7 +61,7 @@ impl Export {
             weight_count: weights()
                 .map(|tensor| count(tensor).saturating_mul(1 + usize::from(tensor.dims.len() == 3)))
                 .fold(0, usize::saturating_add),
-            forms: Forms::of(&model.graph),
+            forms: Forms::rarest(&model.graph),
             hashes: OnceLock::new(),
             layout,
             config,
@@ -81,8 +81,9 @@ impl Export {
         Ok(hashes.clone().map_err(anyhow::Error::msg)?.into_iter().chain(changed).collect())
     }
 
-    pub(super) fn forms(&self, s: &Settings) -> Forms {
-        if s.block_size == self.settings.block_size { self.forms } else { self.forms.requantized() }
+    /// `s` with the export's `own` forms, as far as its rewrites leave them.
+    pub(super) fn with_forms(&self, own: Forms, s: Settings) -> Settings {
+        if s.block_size == self.settings.block_size { own } else { own.requantized() }.applied_to(s)
     }
 
     /// The settings of fixtures that a rewrite can apply to an export too.

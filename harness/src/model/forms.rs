@@ -28,13 +28,26 @@ pub fn attention(graph: &Graph) -> Option<(&Node, Attention)> {
     })
 }
 
+fn products(graph: &Graph) -> impl Iterator<Item = &Node> {
+    graph.all_nodes().filter(|node| node.op_type == "MatMulNBits")
+}
+
+fn bits(product: &Node) -> usize {
+    product.int("bits").unwrap_or(4) as usize
+}
+
 impl Forms {
-    pub fn of(graph: &Graph) -> Self {
+    /// Where widths are mixed, it takes one that is not 4 bits, which is what a provider may lack.
+    pub fn rarest(graph: &Graph) -> Self {
+        Self::of(graph, products(graph).min_by_key(|product| bits(product) == 4))
+    }
+
+    pub fn usual(graph: &Graph) -> Self {
+        Self::of(graph, products(graph).next())
+    }
+
+    fn of(graph: &Graph, product: Option<&Node>) -> Self {
         let has = |operator: &str| graph.all_nodes().any(|node| node.op_type.starts_with(operator));
-        let bits = |product: &Node| product.int("bits").unwrap_or(4) as usize;
-        // Where widths are mixed, the rarer one is what a provider may lack.
-        let products = || graph.all_nodes().filter(|node| node.op_type == "MatMulNBits");
-        let product = products().min_by_key(|product| bits(product) == 4);
         let input = |index: usize| product?.input.get(index).filter(|name| !name.is_empty());
         let attention = attention(graph);
         let attribute = |name: &str| attention?.0.attribute.iter().find(|attribute| attribute.name == name);
@@ -53,7 +66,7 @@ impl Forms {
                 Some(_) => ZeroPoints::Packed,
             },
             group_index: input(4).is_some(),
-            bias: products().any(|product| product.input.get(5).is_some_and(|name| !name.is_empty())),
+            bias: products(graph).any(|product| product.input.get(5).is_some_and(|name| !name.is_empty())),
             attention: attention.map_or(Attention::Plain, |(_, form)| form),
             rotary: match () {
                 () if is_on("do_rotary") => Rotary::Inside,

@@ -1,8 +1,9 @@
 //! A fixture with the shapes and operators of a user's model, and none of its weights.
 
+use super::forms::{self, Forms};
 use super::gguf::GgufFile;
 use super::onnx::{self, Graph, Node};
-use super::{Export, fixture, forms};
+use super::{Export, fixture};
 use crate::terms::*;
 
 /// Enough to pass a cache from one layer to the next.
@@ -41,7 +42,10 @@ pub fn of_export(export: &Export, s: &Settings) -> Option<(Family, Settings)> {
     let (hidden_size, ffn_size) = (*depths.first()?, *depths.iter().max()?);
 
     let family = if layout.cache.is_empty() { Family::Bert } else { Family::Llama };
-    let mut like = export.forms(s).applied_to(Settings { hidden_size, ffn_size, ..run_like(family, s) });
+    let mut like = export.with_forms(
+        Forms::usual(&graph),
+        Settings { hidden_size, ffn_size, block_size: s.block_size, ..run_like(family, s) },
+    );
     let attention = forms::attention(&graph);
     let count = |name: &str| usize::try_from(attention?.0.int(name)?).ok().filter(|count| *count > 0);
     like.head_size = layout.cache.first().map(|cache| cache.head_size).or(export.config.head_size)?;

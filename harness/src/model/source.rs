@@ -92,7 +92,7 @@ impl Model {
     /// `settings`, with the operator forms that the graph really has in place of a fixture's defaults.
     pub fn as_built(&self, settings: &Settings) -> Settings {
         match &self.kind {
-            Kind::Export(export) => export.forms(settings).applied_to(settings.clone()),
+            Kind::Export(export) => export.with_forms(export.forms, settings.clone()),
             Kind::TestData(data) => data.forms.applied_to(settings.clone()),
             Kind::Fixture(_) | Kind::Gguf(_) => settings.clone(),
         }

@@ -58,7 +58,7 @@ impl TestData {
             },
             gap: unsupported
                 .map(|_| "only tensors of booleans, integers and floats of 16 bits or more are supported".into()),
-            forms: Forms::of(&model.graph),
+            forms: Forms::rarest(&model.graph),
             inputs: inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: model.graph.output.iter().map(|output| output.name.clone()).collect(),
             sets: sets_in(folder)?,

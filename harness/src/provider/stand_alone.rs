@@ -47,7 +47,10 @@ impl Reproduction<'_> {
 
     /// Writes repro.py, with the start that every such script has.
     pub(super) fn write_python(&self, script: &str) -> Result<()> {
-        files::write(&self.folder.join("repro.py"), script.replace("# epdiff: start\n", include_str!("repro_start.py")))
+        files::write(
+            &self.folder.join("repro.py"),
+            script.replace("# epdiff: start", include_str!("repro_start.py").trim_end()),
+        )
     }
 
     /// Writes repro.json: `about` with the limit and the tensors of [`NODE`].

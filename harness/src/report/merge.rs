@@ -26,7 +26,7 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
             if let Some(other) = ran_in.insert((trial.name.clone(), trial.machine.clone()), place.clone()) {
                 let (name, places) = (&trial.name, [other.display(), place.display()]);
                 bail!(
-                    "{name} is in both {} and {}; give runs on different machines different --machine labels",
+                    "{name} is in both {} and {}; give runs on different machines different --machine labels, and name a merge beside its parts by its file",
                     places[0],
                     places[1]
                 );

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProviderInfo, TrialResult};
+use super::{ProviderInfo, Setting, TrialResult};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -41,6 +41,12 @@ impl Roster {
             }
         }
     }
+}
+
+/// The key and the value of each override that makes a trial another one.
+pub fn deciding(overrides: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = overrides.iter().filter_map(|text| text.split_once('='));
+    pairs.filter(|(key, _)| Setting::named(key).ok().is_none_or(Setting::decides_the_trial))
 }
 
 fn own_entry(case: &str, provider: &str, machine: &str) -> String {

@@ -104,6 +104,11 @@ fn a_form_that_a_release_lacks_is_skipped_as_it_is_for_a_fixture() {
 }
 
 #[test]
+fn an_export_with_dequantize_linear_has_no_block_size_and_is_still_checked() {
+    check(&with_model("layers: 1\nmatmul: qdq"), &["mine", "-p", "openvino", "--set", "prompt_length=3"]).exits(0);
+}
+
+#[test]
 #[cfg(unix)]
 fn links_as_in_the_hubs_cache_raise_no_false_alarm() {
     let project = with_model("layers: 1\nmatmul: dense\nvocab_size: 10000");

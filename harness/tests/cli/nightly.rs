@@ -53,6 +53,8 @@ fn last_nights_results_never_stand_in_for_tonights() {
     night("old=cpu").exits(0);
     night(OLD_CPU).exits(1);
     night("old=cpu").exits(0);
+    shard(2, &["-p", "old=cpu", "--set", "timeout=600"]).exits(0);
+    merge(&project, &["night", "-o", "night"]).exits(0);
     shard(2, &["-p", "old=cpu", "--set", "precision=f16"]).exits(0);
     assert!(merge(&project, &["night", "-o", "night"]).exits(2).stderr.contains("is missing"));
     night("old=cpu").exits(0);

@@ -68,6 +68,10 @@ pub fn pack(
     let tokens = job.sequences.iter().map(|sequence| json!({"prompt": sequence.prompt, "then": sequence.forced}));
     files::write(&folder.join("tokens.json"), Value::from_iter(tokens).to_string())?;
     if let Some((node, _)) = &evidence.node {
+        let graph = node.join("model.onnx");
+        let mut model = onnx::read(&graph)?;
+        scrubber.model(&mut model)?;
+        onnx::write(model, &graph)?;
         std::fs::rename(node, folder.join(NODE))?;
     }
 
@@ -136,13 +140,7 @@ fn write_model(
     let (s, basis) = (point.settings()?, point.model.basis());
     let whole = |graph: &Path| -> Result<_> {
         let mut model = onnx::read(graph)?;
-        model.metadata_props.clear();
-        model.producer_name = scrubber.text(&model.producer_name);
-        model.graph.edit_all(&mut |graph| {
-            let names = graph.node.iter_mut().map(|node| &mut node.name).chain([&mut graph.name]);
-            names.for_each(|name| *name = scrubber.text(name));
-            Ok(())
-        })?;
+        scrubber.model(&mut model)?;
         onnx::inline_weights(&mut model, graph.parent().context("a file has a folder")?)?;
         Ok(model)
     };

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::cache;
+use crate::model::onnx::ModelProto;
 
 const SECRET_NAMES: [&str; 7] = ["TOKEN", "SECRET", "KEY", "PASS", "CREDENTIAL", "AUTH", "COOKIE"];
 /// Shorter values are switches, and replacing those would only garble the text.
@@ -61,6 +62,17 @@ impl Scrubber {
                 }
             }
             scrubbed + &text[rest..]
+        })
+    }
+
+    /// The names of values stay, since configs and test data refer to them.
+    pub fn model(&self, model: &mut ModelProto) -> Result<()> {
+        model.metadata_props.clear();
+        model.producer_name = self.text(&model.producer_name);
+        model.graph.edit_all(&mut |graph| {
+            let names = graph.node.iter_mut().map(|node| &mut node.name).chain([&mut graph.name]);
+            names.for_each(|name| *name = self.text(name));
+            Ok(())
         })
     }
 

@@ -46,8 +46,11 @@ fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
 
 pub fn write(mut model: ModelProto, path: &Path) -> Result<()> {
     spill_past(INLINE_LIMIT, &mut model, path)?;
+    let encoded = model.encode_to_vec();
+    // It may map this very file, which Windows would then not replace.
+    drop(model);
     // Replaced and not overwritten, since the name could be a link to the user's weights.
-    crate::files::write(path, model.encode_to_vec())
+    crate::files::write(path, encoded)
 }
 
 /// If the model is larger than `limit`, moves its weights into a new file beside where it will be.

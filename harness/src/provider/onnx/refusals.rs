@@ -34,7 +34,7 @@ pub const CPU_KERNELS: &[Refusal] = &[
 
 #[rustfmt::skip]
 pub const OPENVINO: &[Refusal] = &[
-    Refusal { releases: "*", when: |s| s.matmul == MatMul::Qdq && s.scales == Scales::Block && s.hidden_size % s.block_size != 0,
+    Refusal { releases: "*", when: |s| s.matmul == MatMul::Qdq && s.scales == Scales::Block && !s.hidden_size.is_multiple_of(s.block_size),
         message: "DequantizeLinear doesn't support case when dimension", reason: "OpenVINO's DequantizeLinear takes only whole blocks" },
 ];
 

@@ -7,12 +7,12 @@ Usage: python repro.py [cpu]. The exit status is 1 if the fault shows, and 2 if 
 import numpy as np
 import onnxruntime_genai as og
 
-on_error(is_fault=about["raises"])
 config = og.Config(about["model"])
 if sys.argv[1:] == ["cpu"]:
     config.clear_providers()
 elif about["plugin"]:
     og.register_execution_provider_library(about["plugin"][0], importlib.import_module(about["plugin"][1]).get_library_path())
+on_error(is_fault=about["raises"])
 model = og.Model(config)
 params = og.GeneratorParams(model)
 params.set_search_options(**about["search"])
