@@ -68,6 +68,14 @@
   message: decode logits
   error: [0.3, 4]
 
+# Four heads of 8193 by 8193 scores in f32 are just over SwiftShader's 1 GiB.
+- reason: JSEP's GroupQueryAttention keeps a call's scores in one buffer, which outgrows the adapter's limit
+  provider: web-jsep
+  device: SwiftShader
+  settings: {attention: gqa, precision: f32, heads: 4, tokens_per_call: "> 8192"}
+  kind: error
+  message: exceeds the max buffer size limit
+
 - reason: the layer norms take the variance in one pass, which a large offset spoils
   provider: [web-wasm, web-jsep, web-webgpu]
   settings: {norm: layer, offset: ">= 30", precision: f32}
