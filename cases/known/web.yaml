@@ -68,6 +68,17 @@
   message: decode logits
   error: [0.3, 4]
 
+# Past 65535 workgroups the dispatch is rounded up to a square, and the shader has no guard. The surplus writes are
+# clamped to the buffer's end, which is the output's own end only where its size is one of the buffer pool's.
+- reason: JSEP's MatMulNBits overwrites the last values of a large output that fills its buffer exactly
+  provider: web-jsep
+  device: SwiftShader
+  case: half-context
+  settings: {precision: f32, tokens_per_call: [2048, 4096]}
+  kind: mismatch
+  message: prefill logits
+  error: [0.005, 0.2]
+
 # Four heads of 8193 by 8193 scores in f32 are just over SwiftShader's 1 GiB.
 - reason: JSEP's GroupQueryAttention keeps a call's scores in one buffer, which outgrows the adapter's limit
   provider: web-jsep
