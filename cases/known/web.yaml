@@ -74,7 +74,7 @@
   provider: web-jsep
   device: SwiftShader
   case: half-context
-  settings: {precision: f32, tokens_per_call: [2048, 4096]}
+  settings: {precision: f32, tokens_per_call: 2048}
   kind: mismatch
   message: prefill logits
   error: [0.005, 0.2]
