@@ -90,31 +90,18 @@ impl Forms {
     }
 
     pub fn applied_to(self, s: Settings) -> Settings {
-        let Self {
-            matmul,
-            bits,
-            zero_points,
-            group_index,
-            bias,
-            attention,
-            rotary,
-            rotary_style,
-            softcap,
-            norm_form,
-            embedding_table,
-        } = self;
         Settings {
-            matmul,
-            bits,
-            zero_points,
-            group_index,
-            bias: bias || s.bias,
-            attention,
-            rotary,
-            rotary_style,
-            softcap,
-            norm_form,
-            embedding_table,
+            matmul: self.matmul,
+            bits: self.bits,
+            zero_points: self.zero_points,
+            group_index: self.group_index,
+            attention: self.attention,
+            rotary: self.rotary,
+            rotary_style: self.rotary_style,
+            softcap: self.softcap,
+            norm_form: self.norm_form,
+            embedding_table: self.embedding_table,
+            bias: self.bias || s.bias,
             ..s
         }
     }
