@@ -232,9 +232,6 @@ async function obey(message) {
 // The runtime's asynchronous calls can throw where nothing awaits them, and then never return.
 addEventListener("unhandledrejection", ({ reason }) => report(reason));
 
-const lifeline = await fetch("lifeline", { method: "POST" });
-lifeline.body.pipeTo(new WritableStream());
-for (let reply = encode({}); ; ) {
-  const command = await fetch("exchange", { method: "POST", body: reply });
-  reply = await obey(await command.arrayBuffer());
-}
+const socket = new WebSocket(new URL("socket", location.href.replace("http", "ws")));
+socket.binaryType = "arraybuffer";
+socket.onmessage = async ({ data }) => socket.send(await obey(data));

@@ -3,32 +3,29 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tiny_http::{Header, Method, Request, Response};
+use tiny_http::{Header, Method, ReadWrite, Request, Response};
+use tungstenite::handshake::derive_accept_key;
+use tungstenite::protocol::{Role, WebSocketConfig};
 
 const PAGE: &str = r#"<!doctype html><title>epdiff</title><script type="module" src="page.mjs"></script>"#;
 const SCRIPT: &str = include_str!("page.mjs");
 const HTML: &str = "text/html";
 const JAVASCRIPT: &str = "text/javascript";
 const BINARY: &str = "application/octet-stream";
-const PULSE: Duration = Duration::from_millis(100);
 
-pub enum Event {
-    /// The page's answer to the last command. The response to it is the next command.
-    Exchange(Box<Request>),
-    PageGone,
-}
+/// The browser outlives a crashed tab and says nothing, but it closes this; a tab that is only busy keeps it.
+pub type Socket = tungstenite::WebSocket<Box<dyn ReadWrite + Send>>;
 
 pub struct Server {
     pub url: String,
-    pub events: Receiver<Event>,
+    pub sockets: Receiver<Socket>,
     site: Arc<Site>,
     http: Arc<tiny_http::Server>,
 }
@@ -37,7 +34,7 @@ struct Site {
     /// `/TOKEN/`
     root: String,
     files: Mutex<Files>,
-    events: Sender<Event>,
+    sockets: Sender<Socket>,
 }
 
 #[derive(Default)]
@@ -52,11 +49,11 @@ impl Server {
         getrandom::fill(&mut token).map_err(|error| anyhow!("cannot draw a token: {error}"))?;
         let http = tiny_http::Server::http((Ipv4Addr::LOCALHOST, 0));
         let http = Arc::new(http.map_err(|error| anyhow!("cannot listen on loopback: {error}"))?);
-        let (sender, events) = mpsc::channel();
+        let (sender, sockets) = mpsc::channel();
         let site =
-            Arc::new(Site { root: format!("/{}/", hex::encode(token)), files: Mutex::default(), events: sender });
+            Arc::new(Site { root: format!("/{}/", hex::encode(token)), files: Mutex::default(), sockets: sender });
         let url = format!("http://{}{}", http.server_addr(), site.root);
-        let server = Self { url, events, site: site.clone(), http: http.clone() };
+        let server = Self { url, sockets, site: site.clone(), http: http.clone() };
         std::thread::spawn(move || {
             for request in http.incoming_requests() {
                 let site = site.clone();
@@ -88,11 +85,7 @@ impl Site {
         match (request.method(), name.as_deref()) {
             (Method::Get, Some("")) => respond(request, Response::from_data(PAGE), HTML),
             (Method::Get, Some("page.mjs")) => respond(request, Response::from_data(SCRIPT), JAVASCRIPT),
-            (Method::Post, Some("exchange")) => self.tell(Event::Exchange(request.into())),
-            (Method::Post, Some("lifeline")) => {
-                let _ = pulse(request);
-                self.tell(Event::PageGone)
-            }
+            (Method::Get, Some("socket")) => self.connect(request),
             (Method::Get, Some(name)) => self.send_file(request, name),
             _ => request.respond(Response::empty(404)),
         }
@@ -110,21 +103,21 @@ impl Site {
         respond(request, response, content_type)
     }
 
-    fn tell(&self, event: Event) -> std::io::Result<()> {
-        self.events.send(event).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
+    fn connect(&self, request: Request) -> std::io::Result<()> {
+        let Some(key) = request.headers().iter().find(|header| header.field.equiv("Sec-WebSocket-Key")) else {
+            return request.respond(Response::empty(400));
+        };
+        let accepted = header("Sec-WebSocket-Accept", &derive_accept_key(key.value.as_bytes()));
+        let stream = request.upgrade("websocket", Response::empty(101).with_header(accepted));
+        // One message holds all the logits of a call.
+        let unlimited = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
+        let socket = Socket::from_raw_socket(stream, Role::Server, Some(unlimited));
+        self.sockets.send(socket).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Answers an exchange in one write. In two, the second would wait 40 ms for the first to be acknowledged.
-pub fn send_command(request: Request, message: &[u8]) -> std::io::Result<()> {
-    let head = format!("HTTP/1.1 200 OK\r\nContent-Type: {BINARY}\r\nContent-Length: {}\r\n\r\n", message.len());
-    let mut connection = request.into_writer();
-    connection.write_all(&[head.as_bytes(), message].concat())?;
-    connection.flush()
 }
 
 fn respond(request: Request, mut response: Response<impl Read>, content_type: &str) -> std::io::Result<()> {
@@ -136,20 +129,12 @@ fn respond(request: Request, mut response: Response<impl Read>, content_type: &s
         ("Cross-Origin-Embedder-Policy", "require-corp"),
     ];
     for (name, value) in headers {
-        response.add_header(Header::from_bytes(name, value).expect("these headers are ASCII"));
+        response.add_header(header(name, value));
     }
     // The runtime needs the length to load a file of more than 2 GB.
     request.respond(response.with_chunked_threshold(usize::MAX))
 }
 
-/// A response that never ends. The browser outlives a crashed tab and says nothing, but it closes that
-/// tab's connections; a tab that is only busy keeps them.
-fn pulse(request: Request) -> std::io::Result<()> {
-    let mut connection = request.into_writer();
-    write!(connection, "HTTP/1.1 200 OK\r\nContent-Type: {BINARY}\r\nConnection: close\r\n\r\n")?;
-    loop {
-        connection.write_all(b".")?;
-        connection.flush()?;
-        std::thread::sleep(PULSE);
-    }
+fn header(name: &str, value: &str) -> Header {
+    Header::from_bytes(name, value).expect("these headers are ASCII")
 }
