@@ -11,5 +11,6 @@ matrix:
   precision: [f32, f16]
 include:
   - {attention: [mha, standard, plain], sequences: 3, padding: [right, left], precision: [f32, f16]}
+  - {attention: [mha, standard], masking: [boolean, padding], sequences: 3, padding: right, precision: [f32, f16]}
   - {prompt_length: context, pooling: [none, mean]}
 slow_on_software: true

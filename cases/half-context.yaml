@@ -8,6 +8,7 @@ matrix:
 include:
   - {prompt_length: context - 2, prefill_chunk: [none, 30]}
   - {prompt_length: context}
-  - {prompt_length: context/2 + 1, precision: f16}
+  - {prompt_length: [context/2, context/2 + 1, context], precision: f16}
+  - {prompt_length: context/2 + 1, prefill_chunk: 30, precision: f16}
   - {prompt_length: context/2 + 1, cache: shared, mask: static, max_length: context}
 slow_on_software: true

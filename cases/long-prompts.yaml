@@ -12,4 +12,5 @@ include:
   # A model with a longer context can fail at the same absolute length.
   - {context: 32768, prompt_length: [2047, 2049], tier: full}
   - {context: 32768, prompt_length: [4097, 8193], prefill_chunk: [none, 512], tier: full}
+  - {context: 32768, prompt_length: 4097, prefill_chunk: 30, tier: full}
 slow_on_software: true

@@ -49,7 +49,8 @@ on_every_core("`run`, the same", EPDIFF, "run", "-p", "cpu")
 on_every_core("`cargo test`, the same", os.environ["CATALOG"], **TESTS)
 for machine in "abcd":
     measure(EPDIFF, "run", "-p", "cpu", "--machine", machine, "--report-dir", f"night/{machine}")
-cost = measure(EPDIFF, "report", "night", "--against", "night")
+shutil.copytree("night", "last-night")
+cost = measure(EPDIFF, "report", "night", "--against", "last-night")
 row("`report --against`, 20,000 trials", cost, f"a page of {os.path.getsize('reports/merged/report.html') / 1e6:.0f} MB")
 for trials in (10_000, 100_000):
     project(many(trials))

@@ -26,6 +26,6 @@
 
 - reason: OpenVINO's partitions around RMSNormalization form a cycle
   provider: openvino
-  settings: {norm: rms, norm_form: standard}
+  settings: {norm: rms, norm_form: standard, offset: none}
   kind: error
   message: the graph is not acyclic

@@ -7,19 +7,48 @@
   kind: mismatch
   error: [0.5, 20]
 
-# The shader takes a count of words for an index into a vector of four, so only a block's first 32 weights are right.
-- reason: JSEP's MatMulNBits is wrong for 4-bit blocks of 64 or more
+# The shader takes a count of words for an index into a vector of four, so only a block's first 16 bytes are right.
+- reason: JSEP's MatMulNBits is wrong for blocks of 32 bytes or more
   provider: web-jsep
-  settings: {matmul: nbits, bits: 4, block_size: ">= 64"}
+  settings:
+    - {matmul: nbits, bits: 4, block_size: ">= 64"}
+    - {matmul: nbits, bits: 2, block_size: ">= 128"}
   kind: mismatch
   error: [0.5, 4]
 
 # The kernel would refuse a window, but the attribute is never read.
 - reason: JSEP's GroupQueryAttention ignores the sliding window
   provider: web-jsep
-  settings: {attention: gqa, prompt_length: "> sliding_window - decode"}
+  settings: {attention: gqa, masking: usual, prompt_length: "> sliding_window - decode"}
   kind: mismatch
   error: [0.05, 4]
+
+- reason: JSEP's GroupQueryAttention ignores the attention bias
+  provider: web-jsep
+  settings: {masking: bias, prompt_length: "> sliding_window - decode"}
+  kind: mismatch
+  error: [0.5, 4]
+
+- reason: JSEP's MultiHeadAttention ignores its causal flag
+  provider: web-jsep
+  settings: {attention: mha, masking: causal, decode: "> 0"}
+  kind: mismatch
+  error: [0.5, 4]
+
+# Whether heads share their keys is compiled into the shader, but is no part of its key in the cache.
+- reason: JSEP's GroupQueryAttention reuses the shader of an earlier model whose heads share no keys
+  provider: web-jsep
+  settings: {attention: gqa, kv_heads: "< heads"}
+  kind: unstable
+  message: "it gave mismatch: prefill logits differ from position 0:"
+  error: [0.5, 4]
+
+# It shows when the CPU runs attention, and so the cache is downloaded.
+- reason: JSEP keeps an input's old size when the same GPU buffer comes back with a shorter tensor
+  provider: web-jsep
+  settings: {attention: standard}
+  kind: unstable
+  message: offset is out of bounds
 
 - reason: JSEP's GroupQueryAttention takes the rotating part of a head for the whole head
   provider: web-jsep
@@ -53,9 +82,11 @@
   settings: {matmul: nbits, hidden_size: 200}
   kind: not-finite
 
-- reason: JSEP's MatMulNBits rejects packed zero points of three bytes a row
+- reason: JSEP's MatMulNBits rejects packed zero points of three or seven bytes a row
   provider: web-jsep
-  settings: {matmul: nbits, bits: 4, block_size: 32, zero_points: packed, hidden_size: 160}
+  settings:
+    - {matmul: nbits, bits: 4, block_size: 32, zero_points: packed, hidden_size: 160}
+    - {matmul: nbits, bits: 4, block_size: 16, zero_points: packed, hidden_size: 200}
   kind: error
   message: cannot convert shape
 
@@ -105,6 +136,8 @@
   device: software
   settings: {attention: gqa, tokens_per_call: ">= 32"}
   kind: mismatch
+  message: prefill
+  right_rows: 4
   error: [0.05, 2.5]
 
 - reason: MultiHeadAttention is wrong on software adapters for 32 or more tokens in one call
@@ -112,6 +145,7 @@
   device: software
   settings: {attention: mha, tokens_per_call: ">= 32"}
   kind: mismatch
+  message: prefill
   error: [0.002, 2]
 
 # The logits equal those of the same model without a cap.

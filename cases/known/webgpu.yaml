@@ -1,9 +1,11 @@
-# Each of these passes with that one node forced to the CPU.
+# Each of these passes with that one node forced to the CPU. A causal model is right up to the row whose index is the subgroup size.
 - reason: GroupQueryAttention is wrong on software adapters for 32 or more tokens in one call
   provider: [webgpu, genai-webgpu]
   device: software
   settings: {attention: gqa, tokens_per_call: ">= 32"}
   kind: mismatch
+  message: prefill
+  right_rows: 4
   error: [0.05, 2]
 
 - reason: MultiHeadAttention is wrong on software adapters for 32 or more tokens in one call
@@ -11,6 +13,7 @@
   device: software
   settings: {attention: mha, tokens_per_call: ">= 32"}
   kind: mismatch
+  message: prefill
   error: [0.002, 2]
 
 - reason: WebGPU's GroupQueryAttention does not apply the soft cap

@@ -4,10 +4,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use epdiff::provider::{Job, worker};
+use epdiff::terms::{Invariant, Optimization, Settings};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,9 +28,13 @@ const IS_KILLED: usize = 16;
 const HANGS_WITH_A_CHILD: usize = 17;
 /// Each of these leaks, and the third in one worker finds no memory.
 const LEAKS: [usize; 3] = [18, 19, 20];
+/// A wrong token is read by the one run of an invariant that has the trait which it tests.
+const ONE_RUN_IS_WRONG: usize = 21;
 const LEAK: usize = 64 << 20;
 /// The device is lost past half the context, as Phi-3 on DirectML was reported to be.
 const LONGEST_THAT_WORKS: usize = 2048;
+
+static HAS_RUN_ANOTHER_LENGTH: AtomicBool = AtomicBool::new(false);
 
 fn main() -> ExitCode {
     worker::serve_if_asked_with(|job, _| sabotage(job));
@@ -44,6 +49,7 @@ fn main() -> ExitCode {
         ),
         ("a_crash_and_a_hang_are_explained_at_their_own_length", a_crash_and_a_hang_are_explained_at_their_own_length),
         ("a_leak_is_told_from_a_length_fault", a_leak_is_told_from_a_length_fault),
+        ("each_invariant_fails_when_one_run_is_wrong", each_invariant_fails_when_one_run_is_wrong),
         ("cargo_test_is_not_green_on_refusals_alone", cargo_test_is_not_green_on_refusals_alone),
         #[cfg(target_os = "linux")]
         ("no_process_outlives_a_timeout", || no_process_outlives(None)),
@@ -61,10 +67,13 @@ fn main() -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), tests.iter().map(trial).collect()).exit_code()
 }
 
-fn sabotage(job: &Job) -> anyhow::Result<()> {
+fn sabotage(job: &mut Job) -> anyhow::Result<()> {
     let project = PathBuf::from(std::env::var(PROJECT)?);
     if !project.join("armed").exists() {
         return Ok(());
+    }
+    if job.settings.prompt_length != ONE_RUN_IS_WRONG {
+        HAS_RUN_ANOTHER_LENGTH.store(true, Ordering::Relaxed);
     }
     let noise = [b'x'; 1 << 16];
     match job.settings.prompt_length {
@@ -86,6 +95,7 @@ fn sabotage(job: &Job) -> anyhow::Result<()> {
             epdiff::files::write_json(&project.join("processes"), &[std::process::id(), child.id()])?;
             child.wait()?;
         }
+        ONE_RUN_IS_WRONG if is_the_wrong_run(&job.settings) => job.sequences[0].prompt[3] ^= 1,
         length if LEAKS.contains(&length) => {
             static LEAKED: AtomicUsize = AtomicUsize::new(0);
             anyhow::ensure!(LEAKED.fetch_add(1, Ordering::Relaxed) < 2, "out of memory");
@@ -94,6 +104,20 @@ fn sabotage(job: &Job) -> anyhow::Result<()> {
         length => anyhow::ensure!(length <= LONGEST_THAT_WORKS, "the GPU device instance has been suspended"),
     }
     Ok(())
+}
+
+fn is_the_wrong_run(s: &Settings) -> bool {
+    static EARLIER: AtomicUsize = AtomicUsize::new(0);
+    let earlier = EARLIER.fetch_add(1, Ordering::Relaxed);
+    match s.invariant {
+        Invariant::None => false,
+        Invariant::Chunked => s.prefill_chunk.is_some(),
+        Invariant::Alone => s.sequences > 1,
+        Invariant::Unoptimized => s.optimization == Optimization::All,
+        Invariant::OneThread => s.threads > Some(1),
+        Invariant::Rerun => earlier % 3 == 1,
+        Invariant::Fresh => HAS_RUN_ANOTHER_LENGTH.load(Ordering::Relaxed),
+    }
 }
 
 fn epdiff(project: &Path, arguments: &[&str]) -> Command {
@@ -124,6 +148,24 @@ fn failing_run(project: &Path, arguments: &[&str]) -> Vec<Value> {
 
 fn outcome(trial: &Value) -> &str {
     trial["failure"]["kind"].as_str().or(trial["status"].as_str()).unwrap()
+}
+
+fn each_invariant_fails_when_one_run_is_wrong() {
+    let project = armed_project(&[ONE_RUN_IS_WRONG], 0);
+    for settings in [
+        "invariant=chunked",
+        "invariant=chunked prefill_chunk=5",
+        "invariant=alone sequences=2",
+        "invariant=fresh",
+        "invariant=rerun",
+        "invariant=one-thread",
+        "invariant=one-thread threads=1",
+        "invariant=unoptimized",
+        "invariant=unoptimized optimization=none prepacking=false memory_pattern=false",
+    ] {
+        let arguments = Vec::from_iter(settings.split(' ').flat_map(|setting| ["--set", setting]));
+        assert_eq!(outcome(&failing_run(project.path(), &arguments)[0]), "mismatch", "{settings}");
+    }
 }
 
 fn each_misbehaviour_costs_one_trial() {

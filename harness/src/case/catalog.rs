@@ -138,7 +138,14 @@ fn case_files(paths: &[PathBuf]) -> Result<Vec<(String, PathBuf)>> {
         ensure!(root.exists(), "there is no file or folder {}", root.display());
         let stem = |path: PathBuf| (path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path);
         let mut found: Vec<_> = files_in(root, &[YAML[0], YAML[1], "zip"])?.into_iter().map(stem).collect();
-        for folder in if root.is_dir() { TestData::find(root)? } else { Vec::new() } {
+        let mut folders = if root.is_dir() { TestData::find(root)? } else { Vec::new() };
+        // Test data often lies beside the archive that it came in.
+        found.retain(|(_, file)| !(Bundle::is_at(file) && folders.contains(&file.with_extension(""))));
+        // Beside case files, a graph without data is some case's model.
+        if found.is_empty() && !folders.is_empty() {
+            folders.extend(TestData::find_bare(root)?);
+        }
+        for folder in folders {
             // Folders in a tree may share their last name.
             let below = files::name_below(root, &folder);
             let own = root.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -13,7 +13,8 @@ use super::yaml::{Document, Mistake, Node};
 use crate::files::{self, MIB};
 use crate::terms::{Condition, DeviceKind, FailureKind, Invariant, ProviderInfo, Settings, unknown};
 
-const KEYS: [&str; 9] = ["reason", "provider", "versions", "device", "case", "settings", "kind", "error", "message"];
+const KEYS: [&str; 10] =
+    ["reason", "provider", "versions", "device", "case", "settings", "kind", "error", "right_rows", "message"];
 
 #[derive(Debug)]
 pub struct KnownFailure {
@@ -21,6 +22,8 @@ pub struct KnownFailure {
     pub kind: FailureKind,
     /// For a mismatch, the range of the worst row's error.
     pub error: Option<RangeInclusive<f32>>,
+    /// For a mismatch, how many rows at the start must be right.
+    pub right_rows: usize,
     /// Part of the failure's message.
     pub message: String,
     /// False for the built-in catalog's own.
@@ -95,6 +98,7 @@ impl KnownFailure {
             providers: providers(required("provider")?, provider_names)?,
             kind: kind.scalar()?.parse().map_err(|cause| kind.mistake(cause))?,
             error: optional("error").map(error_range).transpose()?,
+            right_rows: optional("right_rows").map_or(Ok(0), count)?,
             message: optional("message").map_or(Ok(String::new()), Node::scalar)?,
             versions: optional("versions").map_or(Ok(VersionReq::STAR), versions)?,
             device: optional("device").map(Node::scalar).transpose()?,
@@ -140,6 +144,10 @@ impl KnownFailure {
             && self.cases.take(case)
             && (self.settings.is_empty() && !is_invariant || self.settings.iter().any(covers))
     }
+}
+
+fn count(node: &Node) -> Result<usize, Mistake> {
+    node.scalar()?.parse().map_err(|_| node.mistake("expected a whole number"))
 }
 
 fn error_range(node: &Node) -> Result<RangeInclusive<f32>, Mistake> {

@@ -77,7 +77,13 @@ enum Exit {
 
 pub fn main() -> ExitCode {
     crate::provider::worker::serve_if_asked();
-    let outcome = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|mistake| {
+        if mistake.use_stderr() {
+            run::supersede_mistyped_shard(&Vec::from_iter(std::env::args_os()));
+        }
+        mistake.exit()
+    });
+    let outcome = match cli.command {
         Command::Run(command) => command.execute(),
         Command::Record(command) => command.execute(),
         Command::Check(command) => command.execute(),

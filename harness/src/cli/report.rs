@@ -32,9 +32,11 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<Exit> {
-        let mut merged = report::merge(&self.reports, &self.report_dir)?;
+        let now = report::find(&self.reports, &self.report_dir, &[])?;
+        let mut merged = report::merge(&now)?;
         if !self.against.is_empty() {
-            merged.changes = Some(Changes::between(&report::merge(&self.against, &self.report_dir)?, &merged));
+            let earlier = report::merge(&report::find(&self.against, &self.report_dir, &now)?)?;
+            merged.changes = Some(Changes::between(&earlier, &merged));
         }
         report::write(&merged, &self.report_dir)?;
         if self.json {

@@ -1,6 +1,7 @@
 //! `epdiff run`
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
@@ -96,5 +97,17 @@ impl Run {
 
         report.lack_of_comparison().map_or(Ok(()), |lack| Err(anyhow!(lack)))?;
         Ok(if report.is_red() { Exit::Failed } else { Exit::AsExpected })
+    }
+}
+
+/// Does for a shard whose command line cannot be parsed what [`Run::execute`] does first.
+pub fn supersede_mistyped_shard(arguments: &[OsString]) {
+    let value_of = |flag: &str| {
+        let joined = arguments.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
+        joined.map(OsString::from).or(arguments.iter().skip_while(|word| *word != flag).nth(1).cloned())
+    };
+    if arguments.get(1).is_some_and(|command| command == "run") && value_of("--shard").is_some() {
+        let folder = value_of("--report-dir").unwrap_or(report::DEFAULT_FOLDER.into());
+        let _ = report::Live::new(None, "", folder.as_ref()).and_then(|mut live| live.supersede());
     }
 }

@@ -4,12 +4,14 @@ mod budget;
 mod compare;
 mod packed;
 mod sketch;
+mod tolerance;
 mod top;
 
 pub use budget::{Arithmetic, Float, ReferenceRow, combine_noise};
 pub use compare::{measure, rules_out, rules_out_in_one_row};
 pub use packed::Packed;
 pub use sketch::{Row, Sketch, spread};
+pub use tolerance::{relative_tolerance, tolerance_for};
 pub use top::{TOP, Top, surprise};
 
 pub fn median(values: impl Iterator<Item = f32>) -> f32 {

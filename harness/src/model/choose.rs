@@ -10,13 +10,17 @@ use crate::files;
 
 /// Whether a word of the path marks the model as narrowed, quantised or optimised, as `fp16`, `Q4_K` and `O2` do.
 fn is_narrowed(path: &str) -> bool {
-    const STARTS: [&str; 4] = ["quant", "qdq", "optimized", "optimised"];
-    const BEFORE_A_DIGIT: [&str; 8] = ["fp", "int", "uint", "qint", "quint", "bnb", "q", "iq"];
+    const STARTS: [&str; 6] = ["quant", "qdq", "awq", "gptq", "optimized", "optimised"];
+    const BEFORE_A_DIGIT: [&str; 10] = ["fp", "mxfp", "int", "uint", "qint", "quint", "bnb", "q", "iq", "tq"];
     let path = path.to_lowercase();
     let is_mark = |word: &str| {
         let letters = word.find(|c: char| c.is_ascii_digit()).map(|digit| &word[..digit]);
         STARTS.iter().any(|start| word.starts_with(start))
             || word == "q"
+            || letters == Some("w") && word.contains('a')
+            || letters == Some("") && word.ends_with("bit")
+            // A GGUF in f16 is the unquantised one.
+            || word == "f16" && path.ends_with(".onnx")
             || word != "fp32" && letters.is_some_and(|letters| BEFORE_A_DIGIT.contains(&letters))
     };
     path.split(|c: char| !c.is_alphanumeric()).any(is_mark)
@@ -127,6 +131,9 @@ mod tests {
     fn only_whole_words_of_a_path_tell_what_a_model_is() {
         assert!(chosen("release_ort/model.onnx backup/model.onnx").is_err());
         assert!(chosen("model.safetensors int4/model.onnx").is_err());
+        for narrowed in ["m-4bit/m.onnx", "m_f16.onnx", "m-TQ1_0.gguf", "m-w4a16.onnx", "awq/m.onnx", "m-MXFP4.gguf"] {
+            assert!(chosen(&format!("model.safetensors {narrowed}")).is_err(), "{narrowed}");
+        }
         assert_eq!(chosen("supervision_v2/model.onnx").unwrap(), "supervision_v2/model.onnx");
         assert_eq!(chosen("model_optimized.onnx model_qdq.onnx model.onnx").unwrap(), "model.onnx");
         assert_eq!(chosen("Marco-o1.onnx Marco-o1-q4.onnx").unwrap(), "Marco-o1.onnx");

@@ -11,6 +11,7 @@ pub struct Forms {
     group_index: bool,
     bias: bool,
     attention: Attention,
+    masking: Masking,
     rotary: Rotary,
     rotary_style: RotaryStyle,
     softcap: Option<usize>,
@@ -30,6 +31,10 @@ pub fn attention(graph: &Graph) -> Option<(&Node, Attention)> {
 
 fn products(graph: &Graph) -> impl Iterator<Item = &Node> {
     graph.all_nodes().filter(|node| node.op_type == "MatMulNBits")
+}
+
+fn is_given(node: &Node, input: usize) -> bool {
+    node.input.get(input).is_some_and(|name| !name.is_empty())
 }
 
 fn bits(product: &Node) -> usize {
@@ -66,8 +71,14 @@ impl Forms {
                 Some(_) => ZeroPoints::Packed,
             },
             group_index: input(4).is_some(),
-            bias: products(graph).any(|product| product.input.get(5).is_some_and(|name| !name.is_empty())),
+            bias: products(graph).any(|product| is_given(product, 5)),
             attention: attention.map_or(Attention::Plain, |(_, form)| form),
+            masking: match attention {
+                Some((node, Attention::Gqa)) if is_given(node, 10) => Masking::Bias,
+                Some((node, Attention::Mha)) if is_given(node, 4) => Masking::Padding,
+                _ if is_on("unidirectional") || is_on("is_causal") => Masking::Causal,
+                _ => Masking::Usual,
+            },
             rotary: match () {
                 () if is_on("do_rotary") => Rotary::Inside,
                 () if standard_rotary => Rotary::Standard,
@@ -96,6 +107,7 @@ impl Forms {
             zero_points: self.zero_points,
             group_index: self.group_index,
             attention: self.attention,
+            masking: self.masking,
             rotary: self.rotary,
             rotary_style: self.rotary_style,
             softcap: self.softcap,

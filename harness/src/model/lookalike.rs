@@ -57,6 +57,9 @@ pub fn of_export(export: &Export, s: &Settings) -> Option<(Family, Settings)> {
     if like.cache == Cache::Auto && !layout.shares_buffer || family == Family::Bert {
         like.cache = Cache::Growing;
     }
+    if like.conflicts().any(|conflict| conflict.settings.contains(&"masking")) {
+        like.masking = Masking::Usual;
+    }
     like.block_size = if s.block_size > 0 { s.block_size } else { 32 };
     Some((family, like))
 }

@@ -29,6 +29,6 @@ pub use layout::{CacheTensor, Layout, Port, Role};
 pub use recipe::{Basis, Recipe};
 pub use rewrite::Rounding;
 pub use source::{Identity, Model};
-pub use test_data::{DataSet, TestData};
+pub use test_data::{DataSet, TestData, Tolerance};
 pub use tokenizer::Tokenizer;
 pub use trace::Trace;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{self, Config};
 use super::onnx::{self, ModelProto};
-use super::{Export, Layout, Rounding, fixture, rewrite};
+use super::{Export, Layout, Rounding, TestData, fixture, rewrite};
 use crate::files;
 use crate::terms::*;
 
@@ -72,7 +72,7 @@ impl Recipe {
                 (export.config, model)
             }
             Basis::TestData(data) => {
-                let graph = data.join("model.onnx");
+                let graph = TestData::graph_in(data)?;
                 return Layout::bare(&onnx::read(&graph)?, &graph)?.without_links(folder);
             }
             Basis::Gguf { path, .. } => bail!("{} is a GGUF, which only llama.cpp runs", path.display()),

@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
 use super::forms::Forms;
 use super::onnx::{self, Element, ModelProto, Tensor, TensorProto};
 use super::rewrite;
-use crate::files;
+use crate::files::{self, MIB};
 use crate::terms::{Precision, Settings};
 
 const SET_PREFIX: &str = "test_data_set_";
+const GRAPH: &str = "model.onnx";
+const TOLERANCE: &str = "data.json";
 
 pub struct TestData {
     pub graph: PathBuf,
@@ -23,45 +26,89 @@ pub struct TestData {
     inputs: Vec<String>,
     outputs: Vec<String>,
     sets: Vec<PathBuf>,
+    tolerance: Option<Tolerance>,
 }
 
 pub struct DataSet {
     pub name: String,
     pub inputs: Vec<(String, Tensor<'static>)>,
     pub outputs: Vec<(String, Tensor<'static>)>,
+    /// The folder's own, if it states one.
+    pub tolerance: Option<Tolerance>,
+}
+
+/// A value may be off by `atol` plus `rtol` times the stored one.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Tolerance {
+    pub rtol: f64,
+    pub atol: f64,
 }
 
 impl TestData {
-    /// Each such folder at or below `root`.
+    /// Each folder at or below `root` that has a data set.
     pub fn find(root: &Path) -> Result<Vec<PathBuf>> {
-        let graphs = files::walk(root, |name| !name.starts_with(SET_PREFIX))?
-            .into_iter()
-            .filter(|path| path.ends_with("model.onnx"));
+        let is_set = |folder: &&Path| folder.starts_with(root) && *folder != root && is_named_as_set(folder);
+        let files = files::walk(root, |_| true)?;
+        let folders = files.iter().filter_map(|file| Some(file.parent().filter(is_set)?.parent()?.to_owned()));
+        Ok(indexmap::IndexSet::<_>::from_iter(folders).into_iter().collect())
+    }
+
+    /// Each folder at or below `root` that has the graph and no data set.
+    pub fn find_bare(root: &Path) -> Result<Vec<PathBuf>> {
+        let graphs = files::walk(root, |_| true)?.into_iter().filter(|path| path.ends_with(GRAPH));
         let folders = graphs.filter_map(|graph| Some(graph.parent()?.to_owned()));
-        Ok(folders.filter(|folder| sets_in(folder).is_ok_and(|sets| !sets.is_empty())).collect())
+        Ok(folders.filter(|folder| entries(folder, is_named_as_set).is_ok_and(|sets| sets.is_empty())).collect())
+    }
+
+    /// `model.onnx`, or else the folder's only graph.
+    pub fn graph_in(folder: &Path) -> Result<PathBuf> {
+        let graphs = entries(folder, |path| path.extension().is_some_and(|extension| extension == "onnx"))?;
+        match (graphs.iter().find(|graph| graph.ends_with(GRAPH)), &graphs[..]) {
+            (Some(graph), _) | (None, [graph]) => Ok(graph.clone()),
+            _ => bail!("{} has test data, but no {GRAPH}", files::shortest(folder).display()),
+        }
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        let graph = std::path::absolute(folder)?.join("model.onnx");
+        let graph = Self::graph_in(&std::path::absolute(folder)?)?;
         let model = onnx::read(&graph)?;
         let inputs = model.graph.fed_inputs();
         let ports = || inputs.iter().copied().chain(&model.graph.output);
         let unsupported = ports().find(|port| port.element().is_none_or(|element| element.bits() < 8));
         let casts_to_f16 = model.graph.all_nodes().any(|node| node.int("to") == Some(Element::F16 as i64));
         let narrow = casts_to_f16 || ports().any(|port| port.element() == Some(Element::F16));
+        let sets = entries(folder, |path| path.is_dir() && is_named_as_set(path))?;
+        let mut gap = match unsupported {
+            Some(_) => Some("only tensors of booleans, integers and floats of 16 bits or more are supported"),
+            None => sets.is_empty().then_some("it has no test_data_set_N folder"),
+        };
+        for set in &sets {
+            if inputs.len() < model.graph.input.len() && set.join(format!("input_{}.pb", inputs.len())).exists() {
+                gap = Some("an input that overrides an initializer is not supported");
+            } else {
+                check_files(set, "input", inputs.len())?;
+            }
+            check_files(set, "output", model.graph.output.len())?;
+        }
         Ok(Self {
             settings: Settings {
                 precision: if narrow { Precision::F16 } else { Precision::F32 },
                 // Stored outputs are exact, so only a node that asks for int8 gets it.
                 accuracy_level: rewrite::declared_accuracy_level(&model).unwrap_or(0),
+                block_size: model
+                    .graph
+                    .all_nodes()
+                    .filter_map(block_size)
+                    .max()
+                    .unwrap_or(Settings::default().block_size),
                 ..Settings::default()
             },
-            gap: unsupported
-                .map(|_| "only tensors of booleans, integers and floats of 16 bits or more are supported".into()),
+            gap: gap.map(String::from),
             forms: Forms::rarest(&model.graph),
             inputs: inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: model.graph.output.iter().map(|output| output.name.clone()).collect(),
-            sets: sets_in(folder)?,
+            tolerance: read_tolerance(&folder.join(TOLERANCE))?,
+            sets,
             graph,
         })
     }
@@ -75,26 +122,68 @@ impl TestData {
                 }
             }
         }
-        onnx::write(model, &folder.join("model.onnx"))
+        if let Some(tolerance) = sets.iter().find_map(|set| set.tolerance) {
+            files::write_json(&folder.join(TOLERANCE), &tolerance)?;
+        }
+        onnx::write(model, &folder.join(GRAPH))
     }
 
     pub fn read_sets(&self) -> Result<Vec<DataSet>> {
         let set = |folder: &PathBuf| {
             let (inputs, outputs) =
                 (read_tensors(folder, "input", &self.inputs)?, read_tensors(folder, "output", &self.outputs)?);
-            Ok(DataSet { name: folder.file_name().unwrap_or_default().to_string_lossy().into(), inputs, outputs })
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into();
+            Ok(DataSet { name, inputs, outputs, tolerance: self.tolerance })
         };
         self.sets.iter().map(set).collect()
     }
 }
 
-fn sets_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut sets = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    sets.retain(|set| {
-        set.is_dir() && set.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SET_PREFIX))
-    });
-    sets.sort();
-    Ok(sets)
+fn block_size(node: &onnx::Node) -> Option<usize> {
+    node.int("block_size").filter(|_| node.op_type == "MatMulNBits")?.try_into().ok()
+}
+
+fn is_named_as_set(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SET_PREFIX))
+}
+
+/// In order of name, and without hidden ones, such as the `._` twins that macOS puts in archives.
+fn entries(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") && is_wanted(&entry.path()) {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// A file that nothing read would leave a part of the test undone.
+fn check_files(set: &Path, role: &str, count: usize) -> Result<()> {
+    let needed = Vec::from_iter((0..count).map(|index| set.join(format!("{role}_{index}.pb"))));
+    if let Some(missing) = needed.iter().find(|path| !path.exists()) {
+        bail!("{} is missing", missing.display());
+    }
+    let is_of_role = |name: &str| name.starts_with(&format!("{role}_")) && name.ends_with(".pb");
+    let stored = entries(set, |path| path.file_name().is_some_and(|name| is_of_role(&name.to_string_lossy())))?;
+    match stored.iter().find(|path| !needed.contains(path)) {
+        Some(surplus) => bail!("{} is one more {role} than the graph has", surplus.display()),
+        None => Ok(()),
+    }
+}
+
+/// Where it gives only one of the two, the other is ONNX's default.
+fn read_tolerance(path: &Path) -> Result<Option<Tolerance>> {
+    #[derive(Default, Deserialize)]
+    struct Stated {
+        rtol: Option<f64>,
+        atol: Option<f64>,
+    }
+    let Stated { rtol, atol } = if path.exists() { files::read_json(path, MIB)? } else { Stated::default() };
+    ensure!(rtol.into_iter().chain(atol).all(|value| value >= 0.0), "{} has a negative tolerance", path.display());
+    Ok(rtol.or(atol).map(|_| Tolerance { rtol: rtol.unwrap_or(1e-3), atol: atol.unwrap_or(1e-7) }))
 }
 
 /// A tensor goes to the port of its own name, or else to the port of its number. Every port needs one.

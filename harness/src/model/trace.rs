@@ -76,6 +76,6 @@ impl Trace {
         let mut model =
             ModelProto { ir_version, opset_import, producer_name: "epdiff".into(), graph, ..ModelProto::default() };
         onnx::inline_weights(&mut model, &self.folder)?;
-        TestData::write(folder, model, &[DataSet { name: String::new(), inputs, outputs }])
+        TestData::write(folder, model, &[DataSet { name: String::new(), inputs, outputs, tolerance: None }])
     }
 }

@@ -66,6 +66,10 @@ impl Row {
         self.adapter.write_stand_alone(reproduction)
     }
 
+    pub fn emulation_slowness(&self) -> f64 {
+        self.adapter.emulation_slowness()
+    }
+
     pub fn takes_session_options(&self) -> bool {
         self.adapter.takes_session_options()
     }
@@ -87,6 +91,11 @@ pub(super) trait Adapter: Sync {
     /// `launch` on a software adapter, for a machine without a GPU.
     fn emulated(&self, _launch: &Launch) -> Result<Option<Launch>> {
         Ok(None)
+    }
+
+    /// How many times longer than a slow CPU it may take to compute on a software adapter.
+    fn emulation_slowness(&self) -> f64 {
+        10.0
     }
 
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String>;

@@ -16,6 +16,13 @@ pub(super) const WEBGPU_GROUP_INDEX: Refusal = Refusal {
     reason: "WebGPU's MatMulNBits takes no group index",
 };
 
+pub(super) const WEBGPU_KEY_MASK: Refusal = Refusal {
+    releases: "*",
+    when: |s| s.attention == Attention::Mha && matches!(s.masking, Masking::Boolean | Masking::Padding),
+    message: "`key_padding_mask` not implemented",
+    reason: "WebGPU's MultiHeadAttention takes no mask of its own, only a bias",
+};
+
 pub(super) fn check_release(version: &str) -> Result<()> {
     let supported = release_number(version).is_some_and(|version| version >= OLDEST);
     ensure!(supported, "ONNX Runtime {version} is too old; the oldest that epdiff supports is {OLDEST}");

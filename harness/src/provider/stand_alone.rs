@@ -1,12 +1,14 @@
 //! What an adapter needs to write a program that shows a fault without epdiff. The programs are fixed
 //! text: whatever comes from a case or a model reaches them as data.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Job, Pass};
+use crate::digest::tolerance_for;
 use crate::files;
 use crate::model::TestData;
 use crate::model::onnx::Tensor;
@@ -23,8 +25,8 @@ pub struct Reproduction<'a> {
     pub folder: &'a Path,
     /// What counts as the fault: the tolerance of a value of [`NODE`], or else the error of a row.
     pub limit: f32,
-    /// Whether the fault is an error of the runtime's. Otherwise an error means that the program cannot run.
-    pub raises: bool,
+    /// The runtime's error, if that is the fault. Any other means that the program cannot run.
+    pub error: Option<&'a str>,
     /// Runs the job on the reference, with every value.
     pub reference: &'a dyn Fn() -> Result<Vec<Pass>>,
 }
@@ -45,6 +47,11 @@ impl Reproduction<'_> {
         self.provider.spec.parse::<ProviderSpec>().ok()?.device
     }
 
+    /// A program knows the error by half of these, since a node that runs alone has another name and context.
+    pub(super) fn error_words(&self) -> Option<BTreeSet<&str>> {
+        Some(self.error?.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() > 3).collect())
+    }
+
     /// Writes repro.py, with the start that every such script has.
     pub(super) fn write_python(&self, script: &str) -> Result<()> {
         files::write(
@@ -53,7 +60,7 @@ impl Reproduction<'_> {
         )
     }
 
-    /// Writes repro.json: `about` with the limit and the tensors of [`NODE`].
+    /// Writes repro.json: `about` with the tensors of [`NODE`] and what counts as the fault.
     pub(super) fn describe_node(&self, mut about: Value) -> Result<()> {
         ensure!(self.folder.join(NODE).exists(), "no step of the model could be traced on the CPU");
         let data = TestData::open(&self.folder.join(NODE))?;
@@ -66,7 +73,11 @@ impl Reproduction<'_> {
             tensors.iter().enumerate().map(describe).collect()
         };
         (about["inputs"], about["outputs"]) = (list("input", &set.inputs), list("output", &set.outputs));
-        about["limit"] = self.limit.into();
+        for (index, (_, stored)) in set.outputs.iter().enumerate() {
+            let by_default = || tolerance_for(&stored.to_f64().unwrap_or_default(), self.limit.into());
+            about["outputs"][index]["tolerance"] = json!(set.tolerance.unwrap_or_else(by_default));
+        }
+        about["error_words"] = json!(self.error_words());
         files::write_json(&self.folder.join("repro.json"), &about)
     }
 }

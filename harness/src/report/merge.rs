@@ -7,14 +7,13 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Report, sections};
 
-/// `places` are reports, or folders with reports below them. An earlier merge in `output` is passed over, unless it is all that was named.
-pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
+pub fn merge(files: &[PathBuf]) -> Result<Report> {
     let mut merged = Report::default();
     // The shards of one run have the same machine label, providers and selection of trials.
     let mut runs = BTreeMap::<_, BTreeSet<usize>>::new();
     let (mut ran_in, mut systems) = (HashMap::new(), BTreeSet::new());
-    for place in find(places, output)? {
-        let part = Report::read(&place)?;
+    for place in files {
+        let part = Report::read(place)?;
         merged.gaps.extend(sections::gaps(&part).iter().map(|gap| format!("{}: {gap}", place.display())));
         if let Some(shard) = part.shard.filter(|_| !part.roster.providers.is_empty()) {
             let providers = BTreeSet::from_iter(
@@ -23,7 +22,7 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
             runs.entry((providers, shard.count, part.roster.selection.clone())).or_default().insert(shard.index);
         }
         for trial in &part.trials {
-            if let Some(other) = ran_in.insert((trial.name.clone(), trial.machine.clone()), place.clone()) {
+            if let Some(other) = ran_in.insert((trial.name.clone(), trial.machine.clone()), place) {
                 let (name, places) = (&trial.name, [other.display(), place.display()]);
                 bail!(
                     "{name} is in both {} and {}; give runs on different machines different --machine labels, and name a merge beside its parts by its file",
@@ -64,13 +63,19 @@ pub fn merge(places: &[PathBuf], output: &Path) -> Result<Report> {
     Ok(Report { complete: merged.gaps.is_empty(), system: Vec::from_iter(systems).join(", "), ..merged })
 }
 
-fn find(places: &[PathBuf], output: &Path) -> Result<Vec<PathBuf>> {
+/// The reports at or below `places`, but for those that are `taken`. An earlier merge in `output` is passed over,
+/// unless there is nothing else.
+pub fn find(places: &[PathBuf], output: &Path, taken: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let is_output = |file: &Path| file.with_file_name("").canonicalize().ok() == output.canonicalize().ok();
+    let taken = taken.iter().map(|file| file.canonicalize()).collect::<Result<BTreeSet<_>, _>>()?;
     let mut found = indexmap::IndexMap::new();
     for place in places {
         ensure!(place.exists(), "there is no report in {}", place.display());
         let mut below = if place.is_file() { vec![place.clone()] } else { crate::files::walk(place, |_| true)? };
         below.retain(|path| path == place || path.ends_with("report.json"));
+        ensure!(!below.is_empty(), "there is no report in {}", place.display());
+        below.retain(|path| !path.canonicalize().is_ok_and(|path| taken.contains(&path)));
+        ensure!(!below.is_empty(), "{} would be compared with itself", place.display());
         if below != [place.join("report.json")] {
             below.retain(|path| path == place || !is_output(path));
         }

@@ -15,7 +15,7 @@ mod terminal;
 pub use causes::{Cause, causes};
 pub use changes::Changes;
 pub use live::Live;
-pub use merge::merge;
+pub use merge::{find, merge};
 pub use sections::{ONLY_CPU, describe_failure, printable};
 pub use summary::{Report, Tally};
 pub use terminal::{render, table};

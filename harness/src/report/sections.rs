@@ -178,11 +178,9 @@ pub fn last_line(report: &Report, paint: Paint) -> String {
     let counts = if report.trials.is_empty() { "nothing to run".into() } else { counts(&tally, paint) };
     let is_off_cpu =
         |trial: &TrialResult| report.column(trial).is_some_and(|column| report.roster.providers[column].name != "cpu");
-    let warning = if report.tally(is_off_cpu).judged() == 0 && tally.judged() > 0 {
-        format!(". {ONLY_CPU}")
-    } else {
-        String::new()
-    };
+    let only_cpu = (report.tally(is_off_cpu).judged() == 0 && tally.judged() > 0).then(|| ONLY_CPU.into());
+    let lack = report.lack_of_comparison().filter(|_| report.complete).map(|lack| format!("Not green: {lack}"));
+    let warning = String::from_iter(lack.iter().chain(&only_cpu).map(|warning| format!(". {}", printable(warning))));
     let (partial, total) = (if report.complete { "" } else { "Partial: " }, report.trials.len());
     format!("{partial}{total} trial{}: {counts}{warning}", if total == 1 { "" } else { "s" })
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::invariant::run_twin;
+use super::invariant::{as_run, judged_runs, run_twin};
 use super::pool::Pool;
 use super::{References, Trial};
 use crate::cache;
@@ -172,7 +172,7 @@ impl Trial {
         let variant = self.variant();
         let sequence = |(prompt, expected): (_, &Expected)| Sequence { prompt, forced: Some(expected.forced.clone()) };
         let sequences = variant.prompts().into_iter().zip(expected).map(sequence).collect();
-        let job = Job::new(self.case.model.basis(), variant.settings.clone(), sequences);
+        let job = Job::new(self.case.model.basis(), as_run(&variant.settings), sequences);
         Job { options: Options::of(&self.options()), ..job }
     }
 
@@ -199,12 +199,17 @@ impl Trial {
 
 fn attempt(trial: &Trial, job: &Job, expected: &[Expected], worker: &mut Worker) -> Result<Attempt> {
     let mut expected = expected.to_vec();
-    let mut observe = || match run_twin(trial, job, worker, &mut expected)? {
-        Ok(()) => worker.run(job, trial.timeout()),
-        Err(failure) => Ok(Err(failure)),
+    let mut outcome = match run_twin(trial, job, worker, &mut expected).with_context(|| trial.name.clone())? {
+        Ok(()) => worker.run(job, trial.timeout()).with_context(|| trial.name.clone())?,
+        Err(failure) => Err(failure),
     };
-    let outcome = observe().with_context(|| trial.name.clone())?;
-    let verdict = trial.judge(&outcome, &expected)?;
+    let mut verdict = trial.judge(&outcome, &expected)?;
+    for _ in 1..judged_runs(&job.settings) {
+        if outcome.is_ok() && verdict.failure.is_none() {
+            outcome = worker.run(job, trial.timeout()).with_context(|| trial.name.clone())?;
+            verdict = trial.judge(&outcome, &expected)?;
+        }
+    }
     let log = if verdict.failure.is_some() { worker.log() } else { String::new() };
     Ok(Attempt { verdict, timing: outcome.ok().map(|observation| observation.timing), log })
 }

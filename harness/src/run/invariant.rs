@@ -10,6 +10,18 @@ use crate::terms::{Failure, Invariant, Optimization, Padding, Settings};
 
 /// Odd, so that chunks end at no kernel's tile.
 const CHUNK: usize = 7;
+/// Odd, so that no work divides evenly among them.
+const SEVERAL_THREADS: usize = 3;
+
+/// The settings that a trial runs with. Left to choose, a runtime on few cores would take one thread in both runs.
+pub fn as_run(s: &Settings) -> Settings {
+    Settings { threads: s.threads.or((s.invariant == Invariant::OneThread).then_some(SEVERAL_THREADS)), ..s.clone() }
+}
+
+/// Runs of the trial's own job. A session's third is the first that replays a captured graph or a memory pattern.
+pub fn judged_runs(s: &Settings) -> usize {
+    if s.invariant == Invariant::Rerun { 2 } else { 1 }
+}
 
 /// Runs the twin of `job` and puts its values in place of the reference's. Leaves `worker` ready for `job`.
 pub fn run_twin(
@@ -26,13 +38,14 @@ pub fn run_twin(
             prefill_chunk: (s.tokens_per_call() == s.prompt_length).then(|| CHUNK.min(s.prompt_length / 2)),
             ..s.clone()
         }),
-        Invariant::Unoptimized => changed(Settings {
-            optimization: Optimization::None,
-            prepacking: false,
-            memory_pattern: false,
-            ..s.clone()
-        }),
-        Invariant::OneThread => changed(Settings { threads: Some(1), ..s.clone() }),
+        Invariant::Unoptimized => {
+            let is_off = s.optimization == Optimization::None && !s.prepacking && !s.memory_pattern;
+            let optimization = if is_off { Optimization::All } else { Optimization::None };
+            changed(Settings { optimization, prepacking: is_off, memory_pattern: is_off, ..s.clone() })
+        }
+        Invariant::OneThread => {
+            changed(Settings { threads: Some(if s.threads == Some(1) { SEVERAL_THREADS } else { 1 }), ..s.clone() })
+        }
         Invariant::Rerun | Invariant::Fresh => vec![job.clone()],
         Invariant::Alone => job.sequences.iter().map(|sequence| alone(job, sequence)).collect(),
     };
@@ -44,12 +57,7 @@ pub fn run_twin(
             Err(failure) => return Ok(Err(failure)),
         }
     }
-    // A third run is the first that replays a captured graph or a memory pattern.
-    let before = match s.invariant {
-        Invariant::Fresh => Some(other_shape(job)),
-        Invariant::Rerun => Some(job.clone()),
-        _ => None,
-    };
+    let before = (s.invariant == Invariant::Fresh).then(|| other_shape(job));
     if let Some(Err(failure)) = before.map(|before| worker.run(&before, trial.timeout())).transpose()? {
         return Ok(Err(failure));
     }

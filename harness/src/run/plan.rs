@@ -127,8 +127,11 @@ impl Trial {
         let calls = (s.prompt_length.div_ceil(s.tokens_per_call()) + s.decode) as f64;
         // Past a few thousand tokens, attention outweighs the products.
         let operations = 2.0 * weights * (tokens * (1.0 + tokens / 2048.0) * s.sequences as f64 + 10.0 * calls + 100.0);
-        let slowness = if self.provider.info.device.kind == DeviceKind::Software { 10.0 } else { 1.0 };
-        Duration::from_secs_f64(s.timeout.unwrap_or((60.0 + 0.2 * calls + operations / 1e9).round() * slowness))
+        let is_emulated = self.provider.info.device.kind == DeviceKind::Software;
+        let (patience, slowness) =
+            if is_emulated { (10.0, self.provider.row.emulation_slowness()) } else { (1.0, 1.0) };
+        let default = patience * (60.0 + 0.2 * calls) + slowness * operations / 1e9;
+        Duration::from_secs_f64(s.timeout.unwrap_or(default.round()))
     }
 }
 

@@ -22,6 +22,7 @@ choice!(Invariant {
     OneThread = "one-thread",
 });
 choice!(Attention { Gqa = "gqa", Mha = "mha", Standard = "standard", Plain = "plain" });
+choice!(Masking { Usual = "usual", Boolean = "boolean", Causal = "causal", Padding = "padding", Bias = "bias" });
 choice!(LengthFrom { Width = "width", Sum = "sum" });
 choice!(Rotary { Inside = "inside", Apart = "apart", Standard = "standard", Plain = "plain" });
 choice!(RotaryStyle { Halves = "halves", Interleaved = "interleaved" });
@@ -32,3 +33,10 @@ choice!(Scales { Block = "block", Channel = "channel", Tensor = "tensor" });
 choice!(ZeroPoints { None = "none", Packed = "packed", Float = "float" });
 choice!(Table { Float = "float", Quantized = "quantized" });
 choice!(KvType { F32 = "f32", F16 = "f16", Q8 = "q8_0" });
+
+impl Masking {
+    /// Whether a decoder's causality is left to the operator.
+    pub fn is_by_flag(self) -> bool {
+        matches!(self, Self::Causal | Self::Padding)
+    }
+}

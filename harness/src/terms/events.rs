@@ -34,10 +34,13 @@ impl Roster {
     }
 
     pub fn add_cases(&mut self, other: &Self) {
-        for (name, source) in &other.cases {
-            if self.cases.entry(name.clone()).or_insert_with(|| source.clone()).overrides != source.overrides {
-                let entries = other.providers.iter().map(|info| own_entry(name, &info.label, &info.machine));
-                entries.for_each(|entry| _ = self.cases.entry(entry).or_insert_with(|| source.clone()));
+        for (name, source) in other.cases.iter().filter(|(name, _)| !name.contains("::")) {
+            let usual = self.cases.entry(name.clone()).or_insert_with(|| source.clone()).overrides.clone();
+            for entry in other.providers.iter().map(|info| own_entry(name, &info.label, &info.machine)) {
+                let own = other.cases.get(&entry).unwrap_or(source);
+                if own.overrides != usual {
+                    self.cases.entry(entry).or_insert_with(|| own.clone());
+                }
             }
         }
     }

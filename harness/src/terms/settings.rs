@@ -153,6 +153,8 @@ settings! {
         focus: Option<usize> = None, in 1..=LONGEST;
         /// The operator that computes attention.
         attention: Attention = Attention::Gqa;
+        /// What hides keys. `usual` is GroupQueryAttention's lengths, or a bias in the other forms; `causal` is the operator's flag alone; `padding` adds MultiHeadAttention's own mask to that.
+        masking: Masking = Masking::Usual;
         /// How GroupQueryAttention's total length comes from the mask. WebGPU captures only a graph that sums it.
         length_from: LengthFrom = LengthFrom::Width;
         /// Computes queries, keys and values in one product.

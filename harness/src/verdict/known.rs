@@ -1,7 +1,7 @@
 //! Turns a listed failure into `known`, and a listed pass into `fixed`.
 
 use crate::case::KnownFailure;
-use crate::terms::{Status, Verdict};
+use crate::terms::{FailureKind, Status, Verdict};
 
 /// `listed` are the entries that apply to the trial.
 pub fn apply_known(verdict: Verdict, listed: &[&KnownFailure]) -> Verdict {
@@ -25,6 +25,7 @@ fn describes(entry: &KnownFailure, verdict: &Verdict) -> bool {
         .failure
         .as_ref()
         .is_some_and(|failure| failure.kind == entry.kind && failure.message.contains(&entry.message))
+        && verdict.measurements.iter().filter_map(|rows| rows.first_bad_position).all(|row| row >= entry.right_rows)
         && entry
             .error
             .as_ref()
@@ -32,8 +33,8 @@ fn describes(entry: &KnownFailure, verdict: &Verdict) -> bool {
 }
 
 /// A listed error may be in one row only, and a trial whose budget would let that through has not
-/// shown it to be gone.
+/// shown it to be gone. Nor has any one pass, if the failure comes and goes.
 fn is_ruled_out(entry: &KnownFailure, verdict: &Verdict) -> bool {
     let in_one_row = verdict.measurements.iter().map(crate::digest::rules_out_in_one_row).fold(0.0, f32::max);
-    entry.error.as_ref().is_none_or(|range| in_one_row < *range.start())
+    entry.kind != FailureKind::Unstable && entry.error.as_ref().is_none_or(|range| in_one_row < *range.start())
 }

@@ -6,4 +6,3 @@ mod tensors;
 
 pub use judge::{Standard, judge};
 pub use known::apply_known;
-pub use tensors::tolerance;

@@ -1,26 +1,11 @@
 //! Judges the outputs of an ONNX test-data folder against the stored ones, value by value.
 
-use approx::relative_eq;
+use approx::abs_diff_eq;
 
-use crate::digest::{Arithmetic, Float};
-use crate::model::DataSet;
-use crate::model::onnx::{Element, Tensor};
+use crate::digest::{Arithmetic, relative_tolerance, tolerance_for};
+use crate::model::{DataSet, Tolerance};
 use crate::provider::Observation;
 use crate::terms::{Failure, FailureKind};
-
-/// Masks are filled with values of this size and more, which say nothing of the others.
-const MASKED: f64 = 1e4;
-
-/// How far a value may be off, as a share of itself or of its tensor's median size.
-pub fn tolerance(element: Element, arithmetic: Arithmetic) -> f64 {
-    match (element, arithmetic.float) {
-        (Element::Bf16, _) | (_, Float::Bf16) => 1e-1,
-        _ if arithmetic.int8 => 1e-1,
-        (Element::F16, _) | (_, Float::F16) => 3e-2,
-        (Element::F64, _) => 1e-6,
-        _ => 1e-4,
-    }
-}
 
 /// Returns the widest tolerance that was needed.
 pub fn compare_tensors(observation: &Observation, sets: &[DataSet], arithmetic: Arithmetic) -> Result<f32, Failure> {
@@ -38,11 +23,14 @@ pub fn compare_tensors(observation: &Observation, sets: &[DataSet], arithmetic: 
             return Err(fail(FailureKind::MissingOutput, problem));
         }
         values += 1;
-        match floats(observed).zip(floats(expected)) {
+        match observed.to_f64().zip(expected.to_f64()) {
             Some((observed, stored)) => {
-                let tolerance = tolerance(expected.element, arithmetic);
+                let by_default = || tolerance_for(&stored, relative_tolerance(expected.element, arithmetic));
+                let tolerance = set.tolerance.unwrap_or_else(by_default);
                 compare_floats(&observed, &stored, tolerance).map_err(|failure| fail(failure.kind, failure.message))?;
-                widest = widest.max(tolerance);
+                // A stated `atol` may dwarf every value.
+                let largest = stored.iter().map(|value| value.abs()).filter(|size| size.is_normal()).reduce(f64::max);
+                widest = widest.max(tolerance.rtol).max(tolerance.atol / largest.unwrap_or(1.0));
             }
             None => {
                 if let Some(byte) = observed.bytes.iter().zip(expected.bytes.iter()).position(|(a, b)| a != b) {
@@ -61,21 +49,11 @@ pub fn compare_tensors(observation: &Observation, sets: &[DataSet], arithmetic: 
     }
 }
 
-fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
-    match tensor.element {
-        Element::F64 => Some(bytemuck::pod_collect_to_vec(&tensor.bytes)),
-        _ => Some(tensor.to_f32(0..tensor.count()).ok()?.iter().copied().map(f64::from).collect()),
-    }
-}
-
-fn compare_floats(observed: &[f64], expected: &[f64], tolerance: f64) -> Result<(), Failure> {
-    // A sum that nearly cancels has the error of its terms. The median stands for their size.
-    let mut sizes: Vec<f64> =
-        expected.iter().map(|value| value.abs()).filter(|size| size.is_normal() && *size < MASKED).collect();
-    let middle = sizes.len().saturating_sub(1) / 2;
-    let typical = if sizes.is_empty() { 1e-3 } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 };
-    let agree = |a: f64, b: f64| {
-        a.is_nan() && b.is_nan() || relative_eq!(a, b, epsilon = tolerance * typical, max_relative = tolerance)
+fn compare_floats(observed: &[f64], expected: &[f64], Tolerance { rtol, atol }: Tolerance) -> Result<(), Failure> {
+    let agree = |got: f64, stored: f64| {
+        got.is_nan() && stored.is_nan()
+            || got == stored
+            || stored.is_finite() && abs_diff_eq!(got, stored, epsilon = atol + rtol * stored.abs())
     };
     let mut wrong = (0..expected.len()).filter(|index| !agree(observed[*index], expected[*index]));
     let Some(first) = wrong.next() else { return Ok(()) };
@@ -85,7 +63,7 @@ fn compare_floats(observed: &[f64], expected: &[f64], tolerance: f64) -> Result<
     Err(Failure::new(
         kind,
         format!(
-            "differs in {count} of {} values, first at index {first}: {got:.6e}, not {stored:.6e}, with a tolerance of {tolerance:.0e}",
+            "differs in {count} of {} values, first at index {first}: {got:.6e}, not {stored:.6e}, with a tolerance of {rtol:.0e}",
             expected.len()
         ),
     ))
@@ -96,7 +74,7 @@ mod tests {
     use super::*;
 
     fn kind(observed: &[f64], expected: &[f64]) -> Option<FailureKind> {
-        compare_floats(observed, expected, 1e-4).err().map(|failure| failure.kind)
+        compare_floats(observed, expected, tolerance_for(expected, 1e-4)).err().map(|failure| failure.kind)
     }
 
     #[test]
@@ -104,6 +82,30 @@ mod tests {
         assert_eq!(kind(&[1.0, 2.0, 1e-6], &[1.0, 2.0, -1e-6]), None);
         assert_eq!(kind(&[0.5, -1e9, -1e9], &[0.0, -1e9, -1e9]), Some(FailureKind::Mismatch));
         assert_eq!(kind(&[1.001, -3e38, -3e38], &[1.0, -3e38, -3e38]), Some(FailureKind::Mismatch));
+    }
+
+    #[test]
+    fn a_mask_of_any_size_hides_no_error_in_the_scores() {
+        for mask in [-100.0, -1000.0, -1e4, -65504.0, 1e9] {
+            let masked = [mask, mask + 0.5, mask - 0.5];
+            let with = |score: f64| [&[score, 1.0][..], &masked].concat();
+            assert_eq!(kind(&with(0.501), &with(0.5)), Some(FailureKind::Mismatch), "{mask}");
+        }
+    }
+
+    #[test]
+    fn large_values_are_judged_as_small_ones_are() {
+        for scale in [1e-3, 1.0, 1e6] {
+            let with = |last: f64| [3.0, -2.0, 1.0, 2.5, -1.5, last].map(|value| value * scale);
+            assert_eq!(kind(&with(1e-5), &with(-1e-5)), None, "{scale}");
+            assert_eq!(kind(&with(1e-2), &with(-1e-5)), Some(FailureKind::Mismatch), "{scale}");
+        }
+    }
+
+    #[test]
+    fn an_activations_tail_may_round_to_zero_but_a_tiny_tensor_may_not() {
+        assert_eq!(kind(&[0.17, 0.0, 0.0], &[0.17, 1e-8, 1e-9]), None);
+        assert_eq!(kind(&[0.0, 0.0], &[1e-8, 1e-9]), Some(FailureKind::Mismatch));
     }
 
     #[test]

@@ -83,6 +83,20 @@ fn webgpu_on_a_software_adapter_is_wrong_in_attention_from_32_tokens() {
 }
 
 #[test]
+#[ignore = "needs EPDIFF_TEST_PYTHON, a Python with the WebGPU plug-in"]
+fn a_script_tells_the_providers_error_from_its_own() {
+    let project = Project::with_catalog_case("quantized-embedding");
+    let trial = "quantized-embedding::bits=4,zero_points=packed,hidden_size=160,precision=f32::webgpu";
+    project.run(&["-p", "webgpu", "--filter", trial]).exits(1);
+    project.epdiff(&["bundle", trial, "-o", "bug.zip", "--time", "0"]).exits(0);
+    project.unzip("bug.zip", "bug");
+    let script = || Ran::of(with_software_driver(python(&project).arg("bug/repro.py")));
+    assert!(script().exits(1).stdout.ends_with("FAULT\n"));
+    std::fs::remove_file(project.path("bug/node/model.onnx")).unwrap();
+    assert!(script().exits(2).stdout.ends_with("CANNOT RUN\n"));
+}
+
+#[test]
 #[ignore = "needs EPDIFF_TEST_PYTHON, a Python with onnxruntime"]
 fn an_old_cpu_attends_to_a_key_too_many() {
     let (project, explanation) =
@@ -110,11 +124,9 @@ fn an_old_cpu_attends_to_a_key_too_many() {
 #[test]
 #[ignore = "needs EPDIFF_TEST_PYTHON, a Python with onnxruntime-genai"]
 fn a_fault_under_genai_comes_with_a_script_for_genai() {
-    let project = Project::with_catalog_case("quantized-layout");
-    let trial = project
-        .run(&["-p", "genai-cpu", "--filter", "bits=4,block_size=16,zero_points=packed,bias=false,group_index=true"])
-        .exits(1)
-        .outcomes();
+    let project = Project::with_catalog_case("group-index");
+    let trial =
+        project.run(&["-p", "genai-cpu", "--filter", "bits=4,block_size=128,zero_points=packed"]).exits(1).outcomes();
     // The reference of a variant that the CPU gets wrong needs the list.
     project.write("cases/known/cpu.yaml", std::fs::read(crate::support::checkout("cases/known/cpu.yaml")).unwrap());
     project.epdiff(&["bundle", trial[0].split(' ').next().unwrap(), "-o", "bug.zip"]).exits(0);

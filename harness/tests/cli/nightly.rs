@@ -57,9 +57,15 @@ fn last_nights_results_never_stand_in_for_tonights() {
     merge(&project, &["night", "-o", "night"]).exits(0);
     shard(2, &["-p", "old=cpu", "--set", "precision=f16"]).exits(0);
     assert!(merge(&project, &["night", "-o", "night"]).exits(2).stderr.contains("is missing"));
+    for mistake in [["-p", "cpuu"], ["--set", "precison=f16"], ["--tier", "ful"]] {
+        night("old=cpu").exits(0);
+        shard(2, &mistake).exits(2);
+        merge(&project, &["night", "-o", "night"]).exits(2);
+    }
+
     night("old=cpu").exits(0);
-    shard(2, &["-p", "cpuu"]).exits(2);
-    merge(&project, &["night", "-o", "night"]).exits(2);
+    (1..=2).for_each(|index| _ = shard(index, &["-p", OLD_CPU]));
+    merge(&project, &["night", "--against", "night", "-o", "night"]).exits(1);
 }
 
 #[test]
@@ -68,7 +74,9 @@ fn overrides_follow_a_trial_through_a_merge_and_into_a_drafted_entry() {
     project.epdiff(&["record", "--set", "sliding_window=8"]).exits(0);
     run_into(&project, "all/a", &["-p", OLD_CPU, "--machine", "a"]).exits(0);
     run_into(&project, "all/b", &["-p", OLD_CPU, "--machine", "b", "--set", "sliding_window=8"]).exits(1);
-    merge(&project, &["all", "-o", "reports/latest"]).exits(1);
+    merge(&project, &["all", "-o", "first"]).exits(1);
+    run_into(&project, "c", &["-p", OLD_CPU, "--machine", "c", "--set", "timeout=600"]).exits(0);
+    merge(&project, &["c", "first", "-o", "reports/latest"]).exits(1);
     project.epdiff(&["known", "-o", "cases/known/night.yaml"]).exits(0);
     assert_eq!(project.run(&["-p", OLD_CPU]).exits(0).outcomes(), ["t::default::old pass"]);
     assert_eq!(
@@ -104,7 +112,9 @@ fn against_pairs_releases_and_is_red_only_for_new_failures_and_lost_trials() {
     };
     assert_eq!(changes("new", "old", 0), (0, 2, 0, 0, 3));
     assert_eq!(changes("old", "new", 1), (2, 0, 0, 0, 3));
-    assert_eq!(changes("old", "old", 0), (0, 0, 0, 0, 3));
+    assert!(merge(&project, &["old", "--against", "old"]).exits(2).stderr.contains("compared with itself"));
+    project.write("again/report.json", project.read("old/report.json"));
+    assert_eq!(changes("again", "old", 0), (0, 0, 0, 0, 3));
     assert_eq!(changes("fewer", "new", 1), (0, 0, 2, 0, 1));
 
     for message in ["out of memory", "invalid kernel argument"] {

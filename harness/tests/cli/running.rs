@@ -47,7 +47,7 @@ fn a_known_failure_covers_only_what_it_describes() {
     let project = Project::recorded(WINDOWED);
     let long = "settings: {prompt_length: '> sliding_window'}";
     assert_eq!(
-        listed(&project, &format!("{long}, versions: '<1.24', error: [0.01, 2]"), OLD_CPU, 0),
+        listed(&project, &format!("{long}, versions: '<1.24', right_rows: 8, error: [0.01, 2]"), OLD_CPU, 0),
         ["pass", "known", "known"]
     );
     assert_eq!(
@@ -61,6 +61,7 @@ fn a_known_failure_covers_only_what_it_describes() {
     for narrowing in [
         "error: [0.001, 0.002]",
         "error: [0.01, 2], device: software",
+        "error: [0.01, 2], right_rows: 9",
         "error: [0.01, 2], case: other",
         "error: [0.01, 2], versions: '1.23.1'",
     ] {
@@ -91,6 +92,7 @@ fn a_run_that_compares_nothing_is_not_green() {
     assert!(
         skipped.stderr.contains("cpu was named, but compared nothing") && skipped.outcomes()[0].ends_with("skipped")
     );
+    assert!(project.read("reports/latest/summary.md").contains("Not green: cpu was named, but compared nothing"));
 }
 
 #[test]

@@ -43,7 +43,49 @@ fn a_folder_without_its_outputs_is_an_error_and_not_a_pass() {
     write_folder(&project, "square", 4.0);
     assert_eq!(project.run(&["square", "-p", "cpu"]).exits(0).outcomes(), ["square::default::cpu pass"]);
     std::fs::remove_file(project.path("square/test_data_set_1/output_0.pb")).unwrap();
-    assert!(project.run(&["square", "-p", "cpu"]).exits(2).stderr.contains("output_0.pb"));
+    assert!(project.run(&["square", "-p", "cpu"]).exits(2).stderr.contains("output_0.pb is missing"));
+}
+
+#[test]
+fn a_file_that_nothing_would_read_is_an_error() {
+    for role in ["input", "output"] {
+        let project = Project::new();
+        write_folder(&project, "square", 4.0);
+        project.write(&format!("square/test_data_set_0/{role}_1.pb"), "");
+        let ran = project.run(&["square", "-p", "cpu"]).exits(2);
+        assert!(ran.stderr.contains(&format!("{role}_1.pb is one more {role}")), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn no_folder_of_a_tree_is_left_out_in_silence() {
+    let project = Project::new();
+    write_folder(&project, "tree/good", 4.0);
+    project.write("tree/good.zip", "the archive that it came in");
+    write_folder(&project, "tree/renamed", 5.0);
+    std::fs::rename(project.path("tree/renamed/model.onnx"), project.path("tree/renamed/square.onnx")).unwrap();
+    project.write("tree/bare/model.onnx", onnx::smallest_model().encode_to_vec());
+    assert_eq!(
+        project.run(&["tree", "-p", "cpu"]).exits(1).outcomes(),
+        ["good::default::cpu pass", "renamed::default::cpu mismatch", "bare::default::cpu skipped"]
+    );
+    std::fs::remove_file(project.path("tree/renamed/square.onnx")).unwrap();
+    assert!(project.run(&["tree", "-p", "cpu"]).exits(2).stderr.contains("has test data, but no model.onnx"));
+}
+
+#[test]
+fn a_folders_own_tolerance_holds() {
+    for (corner, stated, outcome) in [
+        (4.01, r#"{"rtol": 0.01}"#, "pass"),
+        (4.0001, r#"{"rtol": 1e-6, "atol": 0}"#, "mismatch"),
+        (4.01, r#"{"model_name": "square"}"#, "mismatch"),
+        (4.01, r#"{"atol": 100}"#, "skipped"),
+    ] {
+        let project = Project::new();
+        write_folder(&project, "square", corner);
+        project.write("square/data.json", stated);
+        assert_eq!(project.run(&["square", "-p", "cpu"]).outcomes(), [format!("square::default::cpu {outcome}")]);
+    }
 }
 
 #[test]
@@ -53,8 +95,12 @@ fn a_browser_takes_bytes_and_returns_doubles() {
     let y = b.node("Cast", &["x"]).set("to", Element::F64).out();
     b.graph.output.push(onnx::ValueInfo::new(&y, Element::F64, &["2"]));
     let (x, doubles) = (Tensor::new(Element::U8, &[2], &[3u8, 200]), Tensor::new(Element::F64, &[2], &[3f64, 200.0]));
-    let set =
-        epdiff::model::DataSet { name: String::new(), inputs: vec![("x".into(), x)], outputs: vec![(y, doubles)] };
+    let set = epdiff::model::DataSet {
+        name: String::new(),
+        inputs: vec![("x".into(), x)],
+        outputs: vec![(y, doubles)],
+        tolerance: None,
+    };
     let project = Project::new();
     epdiff::model::TestData::write(&project.path("cast"), b.into_model(), &[set]).unwrap();
     assert_eq!(project.run(&["cast", "-p", "web-wasm"]).outcomes(), ["cast::default::web-wasm pass"]);

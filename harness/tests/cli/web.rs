@@ -46,6 +46,14 @@ fn jsep_1_22_fails_blocks_of_64_and_128() {
 }
 
 #[test]
+fn jsep_reuses_another_models_shader_and_a_pass_does_not_unlist_that() {
+    let project = Project::recorded(&BLOCKS.replace("block_size: [16, 32, 64, 128]", "kv_heads: [2, 1]"));
+    project.write("cases/known/jsep.yaml", "- {reason: a stale shader, provider: web-jsep, kind: unstable}");
+    let ran = project.run(&["-p", "web-jsep", "--jobs", "1"]).exits(0);
+    assert_eq!(ran.outcomes(), ["t::kv_heads=2::web-jsep pass", "t::kv_heads=1::web-jsep known"]);
+}
+
+#[test]
 fn wasm_passes_every_block_size() {
     assert_ran_on(&run_blocks("web-wasm", ["pass"; 4]), "threaded.wasm");
 }
@@ -204,7 +212,7 @@ matrix:
             ("GET", "/".into()),
             ("GET", "/model.onnx".into()),
             ("GET", format!("/{wrong}/model.onnx")),
-            ("POST", format!("/{wrong}/exchange")),
+            ("GET", format!("/{wrong}/socket")),
             ("POST", format!("/{token}/model.onnx")),
             // These exist, beside files that are served.
             ("GET", format!("/{token}/genai_config.json")),

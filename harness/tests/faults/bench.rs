@@ -31,7 +31,7 @@ pub struct Scored {
 }
 
 impl Bench {
-    /// The quick tier of these cases. A planted fault would be in both runs of an invariant.
+    /// The quick tier of these cases. A planted fault would be in both runs of an invariant, so those are left out.
     pub fn new(cases: PathBuf, known: Vec<PathBuf>, provider: &str) -> Result<Self> {
         let catalog = Catalog::load(&Request { paths: vec![cases], known, ..Request::default() }, &provider_names())?;
         let provider =
@@ -52,17 +52,11 @@ impl Bench {
         })
     }
 
-    /// The trials of one class in which `fault` would show. Those that fail without it prove nothing.
+    /// The trials of one class in which `fault` would show.
     pub fn exposed_to(&self, fault: &Fault, class: &str) -> Vec<Trial> {
         let is_exposed = |trial: &&Trial| {
             let s = &trial.variant().settings;
-            let is_listed =
-                trial.case.known.iter().any(|known| known.applies(&trial.case.name, &trial.provider.info, s));
-            (fault.when)(s)
-                && s.logits != Logits::None
-                && !is_listed
-                && trial.refusals().is_empty()
-                && class_of(trial) == class
+            (fault.when)(s) && s.logits != Logits::None && is_healthy(trial) && class_of(trial) == class
         };
         self.trials.iter().filter(is_exposed).cloned().collect()
     }
@@ -108,6 +102,12 @@ impl Bench {
         }
         Ok(&self.exact[&trial.name])
     }
+}
+
+/// A trial that fails or is refused without a fault proves nothing.
+pub fn is_healthy(trial: &Trial) -> bool {
+    let (case, s) = (&trial.case, &trial.variant().settings);
+    trial.refusals().is_empty() && !case.known.iter().any(|known| known.applies(&case.name, &trial.provider.info, s))
 }
 
 pub const CLASSES: [&str; 3] = ["f32", "f16", "int8"];

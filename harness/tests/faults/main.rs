@@ -10,10 +10,11 @@ mod tables;
 use std::process::ExitCode;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use epdiff::terms::{Settings, ZeroPoints};
 use libtest_mimic::{Arguments, Trial};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, is_healthy};
 use crate::planted::{FAULTS, Fault};
 
 /// Smaller than the rounding that f16 itself is allowed.
@@ -42,7 +43,27 @@ fn tests() -> Vec<Trial> {
             is_caught(fault, class).map_err(|error| format!("{error:#}").into())
         })
     };
-    demanded.map(test).collect()
+    let pairs = Trial::test("each_pair_of_a_quantised_layout_is_compared", || Ok(pairs_are_compared()?));
+    demanded.map(test).chain([pairs]).collect()
+}
+
+/// A pair that meets only in trials that are refused or listed is not covered at all.
+fn pairs_are_compared() -> Result<()> {
+    let bench = Bench::new("cases/quantized-layout.yaml".into(), Vec::new(), "cpu")?;
+    let compared =
+        Vec::from_iter(bench.trials.iter().filter(|trial| is_healthy(trial)).map(|trial| &trial.variant().settings));
+    for (bits, block_size) in [2, 4, 8].into_iter().flat_map(|bits| [16, 32, 64, 128, 256].map(|size| (bits, size))) {
+        let has = |holds: &dyn Fn(&Settings) -> bool| compared.iter().any(|s| holds(s));
+        ensure!(has(&|s| (s.bits, s.block_size) == (bits, block_size)), "{bits} bits in blocks of {block_size}");
+        ensure!(has(&|s| s.bits == bits && s.bias), "{bits} bits with a bias");
+        for points in [ZeroPoints::Packed, ZeroPoints::Float] {
+            ensure!(
+                has(&|s| (s.block_size, s.zero_points) == (block_size, points)),
+                "{points} in blocks of {block_size}"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn is_caught(fault: &Fault, class: &str) -> Result<()> {

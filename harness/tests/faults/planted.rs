@@ -64,7 +64,9 @@ fn past(s: &Settings, length: usize) -> bool {
 }
 
 fn windowed(s: &Settings) -> bool {
-    s.attention == Attention::Gqa && s.sliding_window.is_some_and(|window| s.total_length() > window)
+    s.attention == Attention::Gqa
+        && s.masking == Masking::Usual
+        && s.sliding_window.is_some_and(|window| s.total_length() > window)
 }
 
 fn move_window(g: &mut Graft, by: i64) {
@@ -94,6 +96,8 @@ pub const FAULTS: &[Fault] = &[
     fault(QuantizedLayout, "bias lost", |s| nbits(s) && s.bias, |g| g.drop_input(NBITS, 5)),
     fault(QuantizedLayout, "group index ignored", |s| nbits(s) && s.group_index, |g| g.drop_input(NBITS, 4)),
     fault(QuantizedLayout, "8-bit codes read as signed", |s| nbits(s) && s.bits == 8, |g| g.stored(NBITS, 1, |codes| each_byte(codes, |byte| byte ^ 0x80))),
+    fault(QuantizedLayout, "8-bit blocks of 128 are read backwards", |s| nbits(s) && s.bits == 8 && s.block_size == 128,
+        |g| g.stored(NBITS, 1, |codes| codes.bytes.to_mut().chunks_mut(128).for_each(<[u8]>::reverse))),
     fault(QuantizedLayout, "the one-row kernel skips its last 4 inputs", |s| nbits(s) && s.decode > 0, |g| g.input(NBITS, 0, |g, input| {
         let (index, decoding) = (g.index_from_end(input, -1), g.is_decoding());
         g.zero(input, &index, ("Less", 4), Some(&decoding))
@@ -126,6 +130,7 @@ pub const FAULTS: &[Fault] = &[
         g.b.op("Max", &[lengths, &longest])
     })),
     fault(BatchAndPadding, "padding is attended to", |s| s.attention != Attention::Gqa && s.padding != Padding::None, |g| g.input("Greater", 1, |g, _| g.b.int(-1))),
+    fault(BatchAndPadding, "the padding mask is ignored", |s| s.masking == Masking::Padding && s.padding != Padding::None, |g| g.drop_input("MultiHeadAttention", 4)),
     fault(BatchAndPadding, "the pad id inside a prompt is replaced", |s| short(s) && s.prompt_length > 5,
         |g| g.sequences.iter_mut().flat_map(|sequence| &mut sequence.prompt).for_each(|token| *token = (*token).max(1))),
     fault(BatchAndPadding, "every row decodes the first row's tokens", |s| s.sequences > 1 && s.decode > 0, |g| {
@@ -134,7 +139,7 @@ pub const FAULTS: &[Fault] = &[
     }),
 
     fault(Options, "a fast sigmoid", |s| short(s) && s.optimization == Optimization::All, |g| g.nodes("Sigmoid", |node| node.op_type = "HardSigmoid".into())),
-    fault(Options, "a captured step replays its first token", |s| short(s) && s.decode > 1 && s.memory_pattern,
+    fault(Options, "a captured step replays its first token", |s| short(s) && s.decode > 1 && s.graph_capture,
         |g| g.sequences.iter_mut().flat_map(|sequence| &mut sequence.forced).for_each(|forced| *forced = vec![forced[0]; forced.len()])),
     fault(Options, "three threads leave the last column", |s| nbits(s) && s.threads == Some(3), |g| g.output(NBITS, |g, rows| zero_where(g, rows, -1, ("Less", 1)))),
 
@@ -147,6 +152,11 @@ pub const FAULTS: &[Fault] = &[
     fault(AttentionSemantics, "scale from a head 8 wider", short, |g| g.set("*Attention", "scale", ((g.s.head_size + 8) as f32).sqrt().recip())),
     fault(AttentionSemantics, "the mask shows the next token", |s| short(s) && s.attention != Attention::Gqa && s.decode > 0,
         |g| g.input("GreaterOrEqual", 1, |g, nearest| g.with("Sub", nearest, 1))),
+    fault(AttentionSemantics, "the causal flag is ignored", |s| s.masking.is_by_flag() && s.decode > 0, |g| {
+        g.set("Attention", "is_causal", false);
+        g.set("MultiHeadAttention", "unidirectional", false);
+    }),
+    fault(AttentionSemantics, "the attention bias is ignored", |s| s.masking == Masking::Bias && s.sliding_window.is_some(), |g| g.drop_input(GQA, 10)),
     fault(AttentionSemantics, "decoded positions one too high", |s| short(s) && s.rotary == Rotary::Apart && s.decode > 0, |g| g.input("RotaryEmbedding", 1, |g, positions| {
         let decoding = g.is_decoding();
         let one = g.b.cast(&decoding, Element::I64);
@@ -190,9 +200,12 @@ pub const FAULTS: &[Fault] = &[
 
     fault(FusionAndPrepacking, "a fused bias is added twice", |s| nbits(s) && s.bias && s.optimization != Optimization::None,
         |g| g.input(NBITS, 5, |g, bias| g.times(bias, 2.0))),
-    fault(FusionAndPrepacking, "a fused norm passes on its input, not the sum", short, |g| g.nodes("SkipSimplifiedLayerNormalization", |node| {
-        node.input[1] = node.input[0].clone();
-    })),
+    fault(FusionAndPrepacking, "a fused norm passes on its input, not the sum", short, |g| {
+        let fused = g.b.graph.node.iter().filter(|node| node.op_type.starts_with("Skip") && node.output.len() > 3);
+        for (input, sum) in Vec::from_iter(fused.map(|node| (node.input[0].clone(), node.output[3].clone()))) {
+            g.value(&sum, |_, _| input.clone());
+        }
+    }),
     fault(FusionAndPrepacking, "prepacking loses the last 4 outputs", |s| nbits(s) && s.prepacking, |g| g.stored(NBITS, 2, |scales| {
         let kept = scales.bytes.len() - 4 * (scales.bytes.len() / scales.shape[0]);
         scales.bytes.to_mut()[kept..].fill(0);

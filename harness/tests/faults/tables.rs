@@ -47,7 +47,12 @@ pub fn catches(cases: PathBuf) -> Result<()> {
         for fault in FAULTS {
             let exposed = bench.exposed_to(fault, class);
             let (mut caught, mut loads) = ([false; 6], Vec::new());
-            for trial in exposed.iter().step_by(exposed.len().div_ceil(TRIALS_FOR_A_FAULT).max(1)) {
+            // Every nth first, and then others in place of those where the fault found nothing to change.
+            let step = exposed.len().div_ceil(TRIALS_FOR_A_FAULT).max(1);
+            for trial in (0..step).flat_map(|first| exposed.iter().skip(first).step_by(step)) {
+                if loads.len() == TRIALS_FOR_A_FAULT {
+                    break;
+                }
                 let Some(scored) = bench.score(trial, Some(fault), true)? else { continue };
                 caught = std::array::from_fn(|rule| caught[rule] || scored.alarms[rule]);
                 loads.push(scored.verdict.measurements.iter().map(|measurement| measurement.load).fold(0.0, f32::max));
@@ -119,6 +124,16 @@ pub fn write_fresh_cases(folder: &Path, seed: u64, count: usize) -> Result<()> {
         ("bias", &["false", "false", "true"]),
         ("sliding_window", &["none", "none", "none", "13"]),
     ];
+    // Half of the cases have the first, which every provider takes.
+    let forms = [
+        "prefill_chunk: 31",
+        "prefill_chunk: 31\ncache: shared\nmax_length: 300\nnorm_form: apart",
+        "prefill_chunk: 31\nattention: mha\nnorm: layer",
+        "prefill_chunk: 31\nattention: standard\nrotary: standard\nnorm_form: standard",
+        "prefill_chunk: 31\nattention: plain\nrotary: plain\nnorm_form: plain\nmasking: boolean",
+        "prefill_chunk: 31\nmatmul: qdq",
+        "sequences: 2\npadding: right\nrotary: apart",
+    ];
     let mut random = Random::new(seed, "fresh cases");
     std::fs::create_dir_all(folder)?;
     for index in 0..count {
@@ -130,8 +145,9 @@ pub fn write_fresh_cases(folder: &Path, seed: u64, count: usize) -> Result<()> {
         for (name, values) in axes {
             writeln!(case, "{name}: {}", values[random.below(values.len())])?;
         }
-        writeln!(case, "embeddings: {}\nprefill_chunk: 31", index % 3 == 0)?;
-        let lengths = [1 + random.below(8), 9 + random.below(23), 32 + random.below(100)];
+        let form = forms[if index % 2 == 0 { 0 } else { 1 + index / 2 % (forms.len() - 1) }];
+        writeln!(case, "embeddings: {}\n{form}", random.below(3) == 0)?;
+        let lengths = [1 + random.below(8), 9 + random.below(23), 32 + random.below(200)];
         writeln!(case, "matrix:\n  prompt_length: {lengths:?}\n  precision: [f32, f16]\n  accuracy_level: [0, 4]")?;
         writeln!(case, "include:\n  - {{prompt_length: {}, matmul: dense, precision: [f32, f16]}}", lengths[1])?;
         std::fs::write(folder.join(format!("fresh-{index}.yaml")), case)?;

@@ -134,7 +134,7 @@ fn stored(bytes: &[u8], folder: &Path) -> Result<()> {
         fs::write(folder.join(epdiff::bundle::SNAPSHOT), "")?;
         return Case::of_bundle("t", &Bundle { manifest, folder: folder.into() }, &[], FileOptions::Dropped).map(drop);
     }
-    let mut merged = report::merge(&[path], &folder.join("merged"))?;
+    let mut merged = report::merge(&[path])?;
     merged.changes = Some(Changes::between(&merged, &merged));
     report::render(&merged, folder);
     report::write(&merged, folder)

@@ -77,6 +77,7 @@ pub fn explain(subject: &Subject, lab: &mut Lab, time: Duration, tell: &dyn Fn(S
         }
         None => search.failing(&point).unwrap_or(original),
     };
+    let point = shrink::without_unfed_tokens(point)?;
     let mut matters = nearest_passing(&mut search, &point)?;
 
     let scratch = cache::scratch()?;

@@ -49,11 +49,11 @@ pub fn shrink(search: &mut Search, point: Point) -> Result<Point> {
     let point = smallest_shapes(search, point)?;
     // A smaller window, batch or context moves the length at which it fails.
     let shorter = point.with(&set("prompt_length", point.settings()?.prompt_length - 1));
-    without_unfed_tokens(if search.fails(&shorter) { shortest_prompt(search, shorter)? } else { point })
+    if search.fails(&shorter) { shortest_prompt(search, shorter) } else { Ok(point) }
 }
 
 /// They are the user's own, and must not reach a bundle.
-fn without_unfed_tokens(point: Point) -> Result<Point> {
+pub fn without_unfed_tokens(point: Point) -> Result<Point> {
     let Some(tokens) = point.entries.get("tokens") else { return Ok(point) };
     let fed = Vec::from_iter(tokens.split(' ').take(point.settings()?.prompt_length));
     Ok(point.with(&set("tokens", fed.join(" "))))

@@ -17,14 +17,13 @@ use super::point::{Point, unset};
 use super::{Lab, Subject};
 use crate::bundle::{self, BundledModel, CASE, FORMAT, Machine, Manifest, SNAPSHOT};
 use crate::cache;
-use crate::digest::{Arithmetic, Float, rules_out_in_one_row};
+use crate::digest::{Arithmetic, Float, relative_tolerance, rules_out_in_one_row};
 use crate::files::{self, MIB};
 use crate::model::onnx::Element;
 use crate::model::{Basis, GENAI, Model, Recipe, TRANSFORMERS, TestData, fixture, onnx};
 use crate::provider::stand_alone::{MODEL, NODE, Reproduction};
 use crate::provider::{Detail, Job, Pass, Provider};
 use crate::terms::*;
-use crate::verdict::tolerance;
 
 /// What the user allows in a bundle, should the failure need it.
 #[derive(Clone, Copy)]
@@ -84,7 +83,8 @@ pub fn pack(
         job,
         folder: &folder,
         limit,
-        raises: explanation.failure.kind == FailureKind::Error,
+        error: Some(&*scrubber.text(&explanation.failure.message))
+            .filter(|_| explanation.failure.kind == FailureKind::Error),
         reference,
     });
 
@@ -206,7 +206,7 @@ fn write_case(manifest: &Manifest, folder: &Path) -> Result<()> {
 fn limit(explanation: &Explanation, arithmetic: Arithmetic) -> f32 {
     let (evidence, verdict) = (&explanation.evidence, &explanation.evidence.result.verdict);
     if evidence.node.is_some() || evidence.point.model.test_data().is_some() {
-        return tolerance(Element::F32, arithmetic) as f32;
+        return relative_tolerance(Element::F32, arithmetic) as f32;
     }
     let by_budget = verdict.measurements.iter().map(rules_out_in_one_row).reduce(f32::max);
     let by_class = if arithmetic.float == Float::F32 && !arithmetic.int8 { 1e-3 } else { 0.3 };

@@ -113,6 +113,14 @@ impl Tensor<'_> {
         })
     }
 
+    /// Nothing unless it holds floats.
+    pub fn to_f64(&self) -> Option<Vec<f64>> {
+        match self.element {
+            Element::F64 => Some(bytemuck::pod_collect_to_vec(&self.bytes)),
+            _ => Some(self.to_f32(0..self.count()).ok()?.iter().copied().map(f64::from).collect()),
+        }
+    }
+
     pub fn into_owned(self) -> Tensor<'static> {
         Tensor { element: self.element, shape: self.shape, bytes: self.bytes.into_owned().into() }
     }

@@ -48,6 +48,7 @@ enum Kind {
 /// Settings that choose among ONNX operators, or among ways of driving ONNX Runtime.
 const ONNX_ONLY: &[&str] = &[
     "attention",
+    "masking",
     "length_from",
     "packed_qkv",
     "rotary",

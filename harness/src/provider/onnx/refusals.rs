@@ -2,7 +2,7 @@
 
 use crate::model::fixture::lowest_opset;
 use crate::provider::Refusal;
-use crate::provider::onnx_rules::WEBGPU_GROUP_INDEX;
+use crate::provider::onnx_rules::{WEBGPU_GROUP_INDEX, WEBGPU_KEY_MASK};
 use crate::terms::*;
 
 /// Any provider may leave a node to these.
@@ -10,6 +10,8 @@ use crate::terms::*;
 pub const CPU_KERNELS: &[Refusal] = &[
     Refusal { releases: "<1.23", when: |s| lowest_opset(s) >= 23, message: "support for domain ai.onnx is till opset",
         reason: "this release has no opset 23" },
+    Refusal { releases: "<1.22", when: |s| s.masking == Masking::Bias, message: "has input size 11",
+        reason: "GroupQueryAttention takes no bias in this release" },
     Refusal { releases: "<1.23", when: |s| s.embedding_table == Table::Quantized, message: "Unrecognized attribute: bits",
         reason: "GatherBlockQuantized takes no packed bytes in this release" },
     Refusal { releases: "<1.23", when: |s| s.bits == 8, message: "quantization is supported",
@@ -34,7 +36,7 @@ pub const CPU_KERNELS: &[Refusal] = &[
 
 #[rustfmt::skip]
 pub const OPENVINO: &[Refusal] = &[
-    Refusal { releases: "*", when: |s| s.matmul == MatMul::Qdq && s.scales == Scales::Block && !s.hidden_size.is_multiple_of(s.block_size),
+    Refusal { releases: "*", when: |s| s.matmul == MatMul::Qdq && s.scales == Scales::Block && s.block_size > 0 && !s.hidden_size.is_multiple_of(s.block_size),
         message: "DequantizeLinear doesn't support case when dimension", reason: "OpenVINO's DequantizeLinear takes only whole blocks" },
 ];
 
@@ -56,5 +58,8 @@ pub const FIXED_SHAPES_ONLY: &[Refusal] = &[
         reason: "the provider takes only nodes whose shapes are fixed" },
 ];
 
-pub const WEBGPU: &[Refusal] =
-    &[Refusal { when: |s| s.graph_capture && s.length_from != LengthFrom::Sum, ..CAPTURE[0] }, WEBGPU_GROUP_INDEX];
+pub const WEBGPU: &[Refusal] = &[
+    Refusal { when: |s| s.graph_capture && s.length_from != LengthFrom::Sum, ..CAPTURE[0] },
+    WEBGPU_GROUP_INDEX,
+    WEBGPU_KEY_MASK,
+];

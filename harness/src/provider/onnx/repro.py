@@ -28,7 +28,6 @@ if not built_in:
     ort.register_execution_provider_library("plugin", importlib.import_module(about["plugin"]).get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == provider]
     settings.add_provider_for_devices([devices[about["device"]]], options)
-on_error(is_fault=about["raises"])
 session = ort.InferenceSession("node/model.onnx", settings, providers=[(provider, options)] if built_in else None, enable_fallback=False)
 if provider not in session.get_providers():
     print(provider, "is not available\nCANNOT RUN")
@@ -39,10 +38,8 @@ results = session.run([output["name"] for output in about["outputs"]], {tensor["
 shows = False
 for output, observed in zip(about["outputs"], results):
     expected, observed = load(output).astype(np.float64), np.asarray(observed, np.float64)
-    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0) & (np.abs(expected) < 1e4)])
-    slack = about["limit"] * (np.median(sizes) if sizes.size else 1e-3)
-    wrong = ~np.isclose(observed, expected, rtol=about["limit"], atol=slack, equal_nan=True)
-    print(f"{output['name']}: {wrong.sum()} of {wrong.size} values are wrong, with a tolerance of {about['limit']:.0e}")
+    wrong = ~np.isclose(observed, expected, **output["tolerance"], equal_nan=True)
+    print(f"{output['name']}: {wrong.sum()} of {wrong.size} values are wrong, with a tolerance of {output['tolerance']['rtol']:.0e}")
     for index in map(tuple, np.argwhere(wrong)[:3].tolist()):
         print(f"  at {index}: {observed[index]:.6g}, not {expected[index]:.6g}")
     shows |= bool(wrong.any())

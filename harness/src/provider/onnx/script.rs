@@ -19,7 +19,6 @@ pub fn write(native: &Native, reproduction: &Reproduction) -> Result<Instruction
         "plugin": plugin.map(|plugin| plugin.wheel.name.replace('-', "_")),
         "options": native.provider_options(device, false, &job.options),
         "device": device,
-        "raises": reproduction.raises,
         "session": Value::from_iter(session_entries(s, &job.options)),
         "threads": s.threads.unwrap_or(0),
         "memory_pattern": s.memory_pattern,

@@ -64,6 +64,11 @@ impl Adapter for Web {
         Ok((self.api == Api::WebGpu).then(|| Launch { environment, ..launch.clone() }))
     }
 
+    /// JSEP on one core of SwiftShader does a few tens of millions of operations a second.
+    fn emulation_slowness(&self) -> f64 {
+        150.0
+    }
+
     fn gap(&self, info: &ProviderInfo, basis: &Basis, settings: &Settings) -> Option<String> {
         let unshared = settings.cache == Cache::Shared && !self.shares_buffer;
         llama_only(basis, settings)

@@ -1,7 +1,7 @@
 //! The browser's providers, and what each is declared to refuse.
 
 use super::{Api, Web};
-use crate::provider::onnx_rules::WEBGPU_GROUP_INDEX;
+use crate::provider::onnx_rules::{WEBGPU_GROUP_INDEX, WEBGPU_KEY_MASK};
 use crate::provider::{Refusal, Row};
 use crate::terms::*;
 
@@ -38,7 +38,7 @@ const WEBNN: Web = Web { api: Api::WebNn, ort_name: "WebNNExecutionProvider", ha
 pub const ROWS: &[Row] = &[
     Row { name: "web-wasm", starter: false, refusals: &[], adapter: &WASM },
     Row { name: "web-jsep", starter: false, refusals: JSEP_REFUSALS, adapter: &JSEP },
-    Row { name: "web-webgpu", starter: false, refusals: &[WEBGPU_GROUP_INDEX], adapter: &WEBGPU },
+    Row { name: "web-webgpu", starter: false, refusals: &[WEBGPU_GROUP_INDEX, WEBGPU_KEY_MASK], adapter: &WEBGPU },
     Row { name: "web-webnn", starter: false, refusals: &[], adapter: &WEBNN },
 ];
 
@@ -79,6 +79,8 @@ pub const WASM_REFUSALS: &[Refusal] = &[
     },
 ];
 
+const JSEP_KEY_MASK: &str = "JSEP's MultiHeadAttention takes no mask of its own";
+
 const JSEP_REFUSALS: &[Refusal] = &[
     Refusal {
         releases: "<1.24",
@@ -106,10 +108,12 @@ const JSEP_REFUSALS: &[Refusal] = &[
     },
     Refusal {
         releases: "*",
-        when: |s| s.attention == Attention::Mha,
+        when: |s| s.attention == Attention::Mha && s.masking == Masking::Usual,
         message: "Expect \"attention_bias\" shape",
         reason: "JSEP's MultiHeadAttention takes no mask that is shared by the heads",
     },
+    Refusal { message: "Mask not supported", reason: JSEP_KEY_MASK, ..WEBGPU_KEY_MASK },
+    Refusal { message: "Input \"key_padding_mask\" shape shall be", reason: JSEP_KEY_MASK, ..WEBGPU_KEY_MASK },
     Refusal {
         releases: "*",
         when: |s| s.attention == Attention::Gqa && s.softcap.is_some(),

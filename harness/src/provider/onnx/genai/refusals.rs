@@ -2,6 +2,7 @@
 
 use crate::provider::Refusal;
 use crate::provider::onnx::refusals as native;
+use crate::provider::onnx_rules::{WEBGPU_GROUP_INDEX, WEBGPU_KEY_MASK};
 use crate::terms::*;
 
 const LAST_ROW: Refusal = Refusal {
@@ -27,7 +28,8 @@ const CHUNKS: Refusal = Refusal {
 
 pub const CPU: &[Refusal] = &[LAST_ROW, SESSION_OPTION];
 pub const CUDA: &[Refusal] = &[LAST_ROW, SESSION_OPTION, native::CAPTURE[0]];
-pub const WEBGPU: &[Refusal] = &[LAST_ROW, SESSION_OPTION, CHUNKS, native::WEBGPU[0], native::WEBGPU[1]];
+pub const WEBGPU: &[Refusal] =
+    &[LAST_ROW, SESSION_OPTION, CHUNKS, native::WEBGPU[0], WEBGPU_GROUP_INDEX, WEBGPU_KEY_MASK];
 
 pub const DML: &[Refusal] = &[
     LAST_ROW,

@@ -12,7 +12,6 @@ if sys.argv[1:] == ["cpu"]:
     config.clear_providers()
 elif about["plugin"]:
     og.register_execution_provider_library(about["plugin"][0], importlib.import_module(about["plugin"][1]).get_library_path())
-on_error(is_fault=about["raises"])
 model = og.Model(config)
 params = og.GeneratorParams(model)
 params.set_search_options(**about["search"])

@@ -34,7 +34,7 @@ pub fn write(genai: &GenAi, reproduction: &Reproduction) -> Result<Instructions>
         "search": {"max_length": slots, "past_present_share_buffer": shared},
         "chunks": job.sequences[0].prompt.chunks(s.tokens_per_call()).collect::<Vec<_>>(),
         "generated": job.sequences[0].forced,
-        "raises": reproduction.raises,
+        "error_words": reproduction.error_words(),
         "limit": reproduction.limit,
     });
     files::write_json(&folder.join("repro.json"), &about)?;
