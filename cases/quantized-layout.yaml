@@ -17,7 +17,7 @@ exclude:
   - {bits: 8, zero_points: float}
 include:
   - {bits: [2, 4, 8], zero_points: [none, packed, float], precision: [f32, f16]}
-  - {bits: [2, 8], block_size: [16, 64, 128, 256]}
+  - {bits: [2, 8], block_size: [16, 64, 128, 256], precision: [f32, f16]}
   - {bits: [2, 4, 8], zero_points: packed, hidden_size: [160, 200]}
   - {bits: [2, 8], zero_points: [none, packed], accuracy_level: 4}
   - {hidden_size: [160, 200], accuracy_level: [0, 4]}

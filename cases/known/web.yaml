@@ -38,17 +38,19 @@
 # Whether heads share their keys is compiled into the shader, but is no part of its key in the cache.
 - reason: JSEP's GroupQueryAttention reuses the shader of an earlier model whose heads share no keys
   provider: web-jsep
+  versions: "<=1.31.1"
   settings: {attention: gqa, kv_heads: "< heads"}
   kind: unstable
-  message: "it gave mismatch: prefill logits differ from position 0:"
+  message: ["it gave mismatch: prefill logits differ from position 0:", in a fresh worker it passed]
   error: [0.5, 4]
 
 # It shows when the CPU runs attention, and so the cache is downloaded.
 - reason: JSEP keeps an input's old size when the same GPU buffer comes back with a shorter tensor
   provider: web-jsep
+  versions: "<=1.31.1"
   settings: {attention: standard}
   kind: unstable
-  message: offset is out of bounds
+  message: [offset is out of bounds, in a fresh worker it passed]
 
 - reason: JSEP's GroupQueryAttention takes the rotating part of a head for the whole head
   provider: web-jsep

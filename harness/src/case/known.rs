@@ -24,8 +24,8 @@ pub struct KnownFailure {
     pub error: Option<RangeInclusive<f32>>,
     /// For a mismatch, how many rows at the start must be right.
     pub right_rows: usize,
-    /// Part of the failure's message.
-    pub message: String,
+    /// Parts of the failure's message.
+    pub message: Vec<String>,
     /// False for the built-in catalog's own.
     pub editable: bool,
     providers: Names,
@@ -91,6 +91,9 @@ impl KnownFailure {
         let optional = |name: &str| entries.iter().find(|(key, _)| key == name).map(|(_, value)| value);
         let required =
             |name: &str| optional(name).ok_or_else(|| node.mistake(format!("a known failure needs `{name}`")));
+        let texts = |name: &str| -> Result<Vec<String>, Mistake> {
+            optional(name).iter().flat_map(|texts| texts.items()).map(|text| text.scalar()).collect()
+        };
         let kind = required("kind")?;
         let known = Self {
             editable: true,
@@ -99,16 +102,10 @@ impl KnownFailure {
             kind: kind.scalar()?.parse().map_err(|cause| kind.mistake(cause))?,
             error: optional("error").map(error_range).transpose()?,
             right_rows: optional("right_rows").map_or(Ok(0), count)?,
-            message: optional("message").map_or(Ok(String::new()), Node::scalar)?,
+            message: texts("message")?,
             versions: optional("versions").map_or(Ok(VersionReq::STAR), versions)?,
             device: optional("device").map(Node::scalar).transpose()?,
-            cases: Names(
-                optional("case")
-                    .iter()
-                    .flat_map(|names| names.items())
-                    .map(|name| name.scalar())
-                    .collect::<Result<_, _>>()?,
-            ),
+            cases: Names(texts("case")?),
             settings: optional("settings").map_or(Ok(Vec::new()), conditions)?,
         };
         if known.kind == FailureKind::Mismatch && known.error.is_none() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
@@ -107,7 +108,11 @@ pub fn supersede_mistyped_shard(arguments: &[OsString]) {
         joined.map(OsString::from).or(arguments.iter().skip_while(|word| *word != flag).nth(1).cloned())
     };
     if arguments.get(1).is_some_and(|command| command == "run") && value_of("--shard").is_some() {
-        let folder = value_of("--report-dir").unwrap_or(report::DEFAULT_FOLDER.into());
-        let _ = report::Live::new(None, "", folder.as_ref()).and_then(|mut live| live.supersede());
+        let default = Path::new(report::DEFAULT_FOLDER);
+        // The flag for the folder may be the one that is mistyped.
+        let is_a_shards = || report::Report::read(default).is_ok_and(|last| last.shard.is_some());
+        if let Some(folder) = value_of("--report-dir").or_else(|| is_a_shards().then(|| default.into())) {
+            let _ = report::Live::new(None, "", folder.as_ref()).and_then(|mut live| live.supersede());
+        }
     }
 }

@@ -4,10 +4,10 @@ use super::{Arithmetic, Float};
 use crate::model::Tolerance;
 use crate::model::onnx::Element;
 
-/// Masks are often this far below zero, or a sum of such.
-const MASKED: f64 = -1e4;
-/// From this size on, the values near a tensor's largest may be a mask too.
-const FILLED: f64 = 100.0;
+/// Masks are filled with about 10,000 and more, or are added to scores.
+const HUGE: f64 = 9e3;
+/// From this size on, a value that fills much of a tensor is a mask too.
+const LARGE: f64 = 100.0;
 /// Activations such as sigmoid and GELU subtract from 1, and keep that rounding however small their result.
 const ROUNDING_OF_ONE: f64 = 2.0 * f32::EPSILON as f64;
 
@@ -21,12 +21,26 @@ pub fn relative_tolerance(element: Element, arithmetic: Arithmetic) -> f64 {
     }
 }
 
-/// A sum that nearly cancels has the error of its terms, and the tensor's median size stands for theirs.
+/// A sum that nearly cancels has the error of its terms, and the tensor's typical size stands for theirs.
 pub fn tolerance_for(stored: &[f64], rtol: f64) -> Tolerance {
-    let ordinary = || stored.iter().filter(|value| value.is_normal() && **value > MASKED).map(|value| value.abs());
-    let largest = stored.iter().map(|value| value.abs()).filter(|size| size.is_finite()).fold(0.0, f64::max);
-    let mut sizes = Vec::from_iter(ordinary().filter(|size| *size < FILLED.max(0.9 * largest)));
-    let middle = sizes.len().saturating_sub(1) / 2;
-    let typical = if sizes.is_empty() { 1e-3 } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 };
-    Tolerance { rtol, atol: (rtol * typical).max(ROUNDING_OF_ONE.min(rtol * largest)) }
+    let (modest, huge) =
+        (sizes_less_fill(stored, |value| value.abs() < HUGE), sizes_less_fill(stored, |value| value >= HUGE));
+    // Huge values set the scale only where there is little else, and negative ones never do.
+    let sizes = if huge.len() > 10 * modest.len() { huge } else { modest };
+    let typical = sizes.get(sizes.len().saturating_sub(1) / 2).unwrap_or(&1e-3);
+    let floor = ROUNDING_OF_ONE.min(rtol * sizes.last().unwrap_or(&0.0));
+    Tolerance { rtol, atol: (rtol * typical).max(floor) }
+}
+
+/// In rising order, and without zeros.
+fn sizes_less_fill(stored: &[f64], is_wanted: fn(f64) -> bool) -> Vec<f64> {
+    let wanted = stored.iter().filter(|value| value.is_normal() && is_wanted(**value));
+    let mut sizes = Vec::from_iter(wanted.map(|value| value.abs()));
+    sizes.sort_unstable_by(f64::total_cmp);
+    let fill = LARGE.max(0.9 * sizes.last().unwrap_or(&0.0));
+    let below = sizes.partition_point(|size| *size < fill);
+    if 4 * (sizes.len() - below) >= stored.len() {
+        sizes.truncate(below);
+    }
+    sizes
 }

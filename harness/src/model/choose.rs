@@ -18,7 +18,7 @@ fn is_narrowed(path: &str) -> bool {
         STARTS.iter().any(|start| word.starts_with(start))
             || word == "q"
             || letters == Some("w") && word.contains('a')
-            || letters == Some("") && word.ends_with("bit")
+            || letters == Some("") && word.ends_with("bit") && word != "32bit"
             // A GGUF in f16 is the unquantised one.
             || word == "f16" && path.ends_with(".onnx")
             || word != "fp32" && letters.is_some_and(|letters| BEFORE_A_DIGIT.contains(&letters))
@@ -134,6 +134,7 @@ mod tests {
         for narrowed in ["m-4bit/m.onnx", "m_f16.onnx", "m-TQ1_0.gguf", "m-w4a16.onnx", "awq/m.onnx", "m-MXFP4.gguf"] {
             assert!(chosen(&format!("model.safetensors {narrowed}")).is_err(), "{narrowed}");
         }
+        assert_eq!(chosen("m-32bit.onnx m-int4.onnx").unwrap(), "m-32bit.onnx");
         assert_eq!(chosen("supervision_v2/model.onnx").unwrap(), "supervision_v2/model.onnx");
         assert_eq!(chosen("model_optimized.onnx model_qdq.onnx model.onnx").unwrap(), "model.onnx");
         assert_eq!(chosen("Marco-o1.onnx Marco-o1-q4.onnx").unwrap(), "Marco-o1.onnx");

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::Value;
 
 use super::forms::Forms;
 use super::onnx::{self, Element, ModelProto, Tensor, TensorProto};
@@ -38,7 +39,7 @@ pub struct DataSet {
 }
 
 /// A value may be off by `atol` plus `rtol` times the stored one.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Tolerance {
     pub rtol: f64,
     pub atol: f64,
@@ -47,22 +48,24 @@ pub struct Tolerance {
 impl TestData {
     /// Each folder at or below `root` that has a data set.
     pub fn find(root: &Path) -> Result<Vec<PathBuf>> {
-        let is_set = |folder: &&Path| folder.starts_with(root) && *folder != root && is_named_as_set(folder);
-        let files = files::walk(root, |_| true)?;
-        let folders = files.iter().filter_map(|file| Some(file.parent().filter(is_set)?.parent()?.to_owned()));
-        Ok(indexmap::IndexSet::<_>::from_iter(folders).into_iter().collect())
+        let mut folders = indexmap::IndexSet::new();
+        for file in files::walk(root, |_| true)? {
+            let set = file.parent().filter(|folder| *folder != root && is_named_as_set(folder));
+            folders.extend(set.or(is_graph(&file).then_some(&*file)).and_then(Path::parent).map(Path::to_owned));
+        }
+        Ok(folders.into_iter().filter(|folder| sets_in(folder).is_ok_and(|sets| !sets.is_empty())).collect())
     }
 
     /// Each folder at or below `root` that has the graph and no data set.
     pub fn find_bare(root: &Path) -> Result<Vec<PathBuf>> {
         let graphs = files::walk(root, |_| true)?.into_iter().filter(|path| path.ends_with(GRAPH));
         let folders = graphs.filter_map(|graph| Some(graph.parent()?.to_owned()));
-        Ok(folders.filter(|folder| entries(folder, is_named_as_set).is_ok_and(|sets| sets.is_empty())).collect())
+        Ok(folders.filter(|folder| sets_in(folder).is_ok_and(|sets| sets.is_empty())).collect())
     }
 
     /// `model.onnx`, or else the folder's only graph.
     pub fn graph_in(folder: &Path) -> Result<PathBuf> {
-        let graphs = entries(folder, |path| path.extension().is_some_and(|extension| extension == "onnx"))?;
+        let graphs = entries(folder, is_graph)?;
         match (graphs.iter().find(|graph| graph.ends_with(GRAPH)), &graphs[..]) {
             (Some(graph), _) | (None, [graph]) => Ok(graph.clone()),
             _ => bail!("{} has test data, but no {GRAPH}", files::shortest(folder).display()),
@@ -77,17 +80,20 @@ impl TestData {
         let unsupported = ports().find(|port| port.element().is_none_or(|element| element.bits() < 8));
         let casts_to_f16 = model.graph.all_nodes().any(|node| node.int("to") == Some(Element::F16 as i64));
         let narrow = casts_to_f16 || ports().any(|port| port.element() == Some(Element::F16));
-        let sets = entries(folder, |path| path.is_dir() && is_named_as_set(path))?;
+        let sets = sets_in(folder)?;
         let mut gap = match unsupported {
             Some(_) => Some("only tensors of booleans, integers and floats of 16 bits or more are supported"),
             None => sets.is_empty().then_some("it has no test_data_set_N folder"),
         };
         for set in &sets {
-            if inputs.len() < model.graph.input.len() && set.join(format!("input_{}.pb", inputs.len())).exists() {
-                gap = Some("an input that overrides an initializer is not supported");
-            } else {
-                check_files(set, "input", inputs.len())?;
+            let mut count = inputs.len();
+            while count < model.graph.input.len() && set.join(format!("input_{count}.pb")).exists() {
+                if !repeats_its_initializer(&model.graph, set, count)? {
+                    gap = Some("an input that overrides an initializer is not supported");
+                }
+                count += 1;
             }
+            check_files(set, "input", count)?;
             check_files(set, "output", model.graph.output.len())?;
         }
         Ok(Self {
@@ -143,6 +149,14 @@ fn block_size(node: &onnx::Node) -> Option<usize> {
     node.int("block_size").filter(|_| node.op_type == "MatMulNBits")?.try_into().ok()
 }
 
+fn is_graph(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "onnx")
+}
+
+fn sets_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    entries(folder, |path| path.is_dir() && is_named_as_set(path))
+}
+
 fn is_named_as_set(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SET_PREFIX))
 }
@@ -158,6 +172,13 @@ fn entries(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathB
     }
     paths.sort();
     Ok(paths)
+}
+
+/// Older exporters list every weight as an input, and some store it as one too.
+fn repeats_its_initializer(graph: &onnx::Graph, set: &Path, index: usize) -> Result<bool> {
+    let (name, given) = read_tensor(set, "input", index)?;
+    let own = graph.weight(&name).or(graph.weight(&graph.input[index].name).filter(|_| name.is_empty()));
+    Ok(own.and_then(|own| onnx::weights_of(own, set.parent()?).ok()).is_some_and(|own| own == given))
 }
 
 /// A file that nothing read would leave a part of the test undone.
@@ -176,13 +197,13 @@ fn check_files(set: &Path, role: &str, count: usize) -> Result<()> {
 
 /// Where it gives only one of the two, the other is ONNX's default.
 fn read_tolerance(path: &Path) -> Result<Option<Tolerance>> {
-    #[derive(Default, Deserialize)]
-    struct Stated {
-        rtol: Option<f64>,
-        atol: Option<f64>,
-    }
-    let Stated { rtol, atol } = if path.exists() { files::read_json(path, MIB)? } else { Stated::default() };
-    ensure!(rtol.into_iter().chain(atol).all(|value| value >= 0.0), "{} has a negative tolerance", path.display());
+    let stated: Value = if path.exists() { files::read_json(path, MIB)? } else { Value::Null };
+    let size = |key: &str| {
+        let size = stated.get(key).map(|value| value.as_f64().filter(|size| *size >= 0.0));
+        size.map(|size| size.with_context(|| format!("{key} in {} must be a number from 0 up", path.display())))
+            .transpose()
+    };
+    let (rtol, atol) = (size("rtol")?, size("atol")?);
     Ok(rtol.or(atol).map(|_| Tolerance { rtol: rtol.unwrap_or(1e-3), atol: atol.unwrap_or(1e-7) }))
 }
 
@@ -190,17 +211,19 @@ fn read_tolerance(path: &Path) -> Result<Option<Tolerance>> {
 fn read_tensors(folder: &Path, role: &str, ports: &[String]) -> Result<Vec<(String, Tensor<'static>)>> {
     let mut tensors: Vec<(String, Tensor)> = Vec::new();
     for (index, port) in ports.iter().enumerate() {
-        let path = folder.join(format!("{role}_{index}.pb"));
-        let read = || -> Result<_> {
-            let stored = TensorProto::decode(bytes::Bytes::from(std::fs::read(&path)?))?;
-            Ok((
-                ports.iter().find(|port| **port == stored.name).unwrap_or(port).clone(),
-                onnx::weights_of(&stored, folder)?.into_owned(),
-            ))
-        };
-        let (name, tensor) = read().with_context(|| format!("cannot read {}", path.display()))?;
+        let (name, tensor) = read_tensor(folder, role, index)?;
+        let name = if ports.contains(&name) { name } else { port.clone() };
         ensure!(tensors.iter().all(|(other, _)| *other != name), "{} has two {role}s for `{name}`", folder.display());
         tensors.push((name, tensor));
     }
     Ok(tensors)
+}
+
+fn read_tensor(set: &Path, role: &str, index: usize) -> Result<(String, Tensor<'static>)> {
+    let path = set.join(format!("{role}_{index}.pb"));
+    let read = || -> Result<_> {
+        let stored = TensorProto::decode(bytes::Bytes::from(std::fs::read(&path)?))?;
+        Ok((stored.name.clone(), onnx::weights_of(&stored, set)?.into_owned()))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -49,7 +49,7 @@ impl Reproduction<'_> {
 
     /// A program knows the error by half of these, since a node that runs alone has another name and context.
     pub(super) fn error_words(&self) -> Option<BTreeSet<&str>> {
-        Some(self.error?.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() > 3).collect())
+        self.error.map(telling_words)
     }
 
     /// Writes repro.py, with the start that every such script has.
@@ -74,10 +74,31 @@ impl Reproduction<'_> {
         };
         (about["inputs"], about["outputs"]) = (list("input", &set.inputs), list("output", &set.outputs));
         for (index, (_, stored)) in set.outputs.iter().enumerate() {
-            let by_default = || tolerance_for(&stored.to_f64().unwrap_or_default(), self.limit.into());
-            about["outputs"][index]["tolerance"] = json!(set.tolerance.unwrap_or_else(by_default));
+            let for_floats =
+                |values: Vec<f64>| set.tolerance.unwrap_or_else(|| tolerance_for(&values, self.limit.into()));
+            about["outputs"][index]["tolerance"] = json!(stored.to_f64().map(for_floats).unwrap_or_default());
         }
         about["error_words"] = json!(self.error_words());
         files::write_json(&self.folder.join("repro.json"), &about)
+    }
+}
+
+/// The words of an error, less epdiff's context, the preamble that every failing node has, and paths.
+fn telling_words(error: &str) -> BTreeSet<&str> {
+    let own = error.split_once("Status Message:").or(error.split_once(": ")).map_or(error, |(_, own)| own);
+    let parts = own.split_whitespace().filter(|part| !part.contains(['/', '\\']));
+    parts.flat_map(|part| part.split(|c: char| !c.is_ascii_alphabetic())).filter(|word| word.len() > 3).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_known_by_its_own_words() {
+        let words = |error| Vec::from_iter(telling_words(error));
+        assert_eq!(words("feeding positions 0 to 23: std::bad_alloc"), ["alloc"]);
+        let of_a_node = "feeding: Non-zero status code returned. Status Message: /src/gather.cc:9 index out of bounds";
+        assert_eq!(words(of_a_node), ["bounds", "index"]);
     }
 }

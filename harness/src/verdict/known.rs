@@ -21,15 +21,14 @@ pub fn apply_known(verdict: Verdict, listed: &[&KnownFailure]) -> Verdict {
 
 /// Test data has no rows to bound, so there the message must narrow the entry.
 fn describes(entry: &KnownFailure, verdict: &Verdict) -> bool {
-    verdict
-        .failure
-        .as_ref()
-        .is_some_and(|failure| failure.kind == entry.kind && failure.message.contains(&entry.message))
-        && verdict.measurements.iter().filter_map(|rows| rows.first_bad_position).all(|row| row >= entry.right_rows)
-        && entry
-            .error
-            .as_ref()
-            .is_none_or(|range| verdict.worst_error().map_or(!entry.message.is_empty(), |error| range.contains(&error)))
+    verdict.failure.as_ref().is_some_and(|failure| {
+        failure.kind == entry.kind && entry.message.iter().all(|part| failure.message.contains(part))
+    }) && verdict.measurements.iter().filter_map(|rows| rows.first_bad_position).all(|row| row >= entry.right_rows)
+        && entry.error.as_ref().is_none_or(|range| {
+            verdict
+                .worst_error()
+                .map_or(entry.message.iter().any(|part| !part.is_empty()), |error| range.contains(&error))
+        })
 }
 
 /// A listed error may be in one row only, and a trial whose budget would let that through has not

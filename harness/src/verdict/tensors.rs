@@ -63,7 +63,7 @@ fn compare_floats(observed: &[f64], expected: &[f64], Tolerance { rtol, atol }: 
     Err(Failure::new(
         kind,
         format!(
-            "differs in {count} of {} values, first at index {first}: {got:.6e}, not {stored:.6e}, with a tolerance of {rtol:.0e}",
+            "differs in {count} of {} values, first at index {first}: {got:.6e}, not {stored:.6e}, with rtol {rtol:.0e} and atol {atol:.0e}",
             expected.len()
         ),
     ))
@@ -96,10 +96,26 @@ mod tests {
     #[test]
     fn large_values_are_judged_as_small_ones_are() {
         for scale in [1e-3, 1.0, 1e6] {
-            let with = |last: f64| [3.0, -2.0, 1.0, 2.5, -1.5, last].map(|value| value * scale);
+            let others = (1..50).map(|index| f64::from(index).sin());
+            let with = |last: f64| Vec::from_iter(others.clone().chain([last]).map(|value| value * scale));
             assert_eq!(kind(&with(1e-5), &with(-1e-5)), None, "{scale}");
             assert_eq!(kind(&with(1e-2), &with(-1e-5)), Some(FailureKind::Mismatch), "{scale}");
         }
+    }
+
+    #[test]
+    fn huge_values_hide_no_error_in_modest_ones() {
+        let powers = Vec::from_iter((1..40).map(|power| f64::from(power).exp()));
+        for huge in [&powers[..], &[1e9, 1e9, 1e9, 2e9], &[1e9, 1e9, 1e9, -3e38], &[-9999.5, -9999.2, -9999.7, -2e4]] {
+            let with = |first: f64| [&[first, 1.0], huge].concat();
+            assert_eq!(kind(&with(0.9), &with(0.5)), Some(FailureKind::Mismatch), "{huge:?}");
+        }
+    }
+
+    #[test]
+    fn a_few_peaks_among_zeros_are_no_mask() {
+        let with = |zero: f64| [&[128.0, 128.0, zero][..], &[0.0; 60]].concat();
+        assert_eq!(kind(&with(-5e-6), &with(0.0)), None);
     }
 
     #[test]

@@ -87,7 +87,7 @@ fn webgpu_on_a_software_adapter_is_wrong_in_attention_from_32_tokens() {
 fn a_script_tells_the_providers_error_from_its_own() {
     let project = Project::with_catalog_case("quantized-embedding");
     let trial = "quantized-embedding::bits=4,zero_points=packed,hidden_size=160,precision=f32::webgpu";
-    project.run(&["-p", "webgpu", "--filter", trial]).exits(1);
+    project.run(&["-p", "webgpu", "--tier", "full", "--filter", trial]).exits(1);
     project.epdiff(&["bundle", trial, "-o", "bug.zip", "--time", "0"]).exits(0);
     project.unzip("bug.zip", "bug");
     let script = || Ran::of(with_software_driver(python(&project).arg("bug/repro.py")));

@@ -69,8 +69,28 @@ fn no_folder_of_a_tree_is_left_out_in_silence() {
         project.run(&["tree", "-p", "cpu"]).exits(1).outcomes(),
         ["good::default::cpu pass", "renamed::default::cpu mismatch", "bare::default::cpu skipped"]
     );
+    std::fs::create_dir(project.path("tree/bare/test_data_set_0")).unwrap();
+    assert!(project.run(&["tree", "-p", "cpu"]).exits(2).stderr.contains("input_0.pb is missing"));
+    std::fs::remove_dir_all(project.path("tree/bare")).unwrap();
     std::fs::remove_file(project.path("tree/renamed/square.onnx")).unwrap();
     assert!(project.run(&["tree", "-p", "cpu"]).exits(2).stderr.contains("has test data, but no model.onnx"));
+}
+
+#[test]
+fn data_for_an_initializer_is_never_passed_over() {
+    for (given, outcome) in [(1.0, "pass"), (5.0, "skipped")] {
+        let scalar = |value: f32| Tensor::floats(Element::F32, &[1], &[value]);
+        let mut b = onnx::Builder::new(onnx::Graph { name: "add".into(), ..Default::default() }, 17, "add");
+        let w = b.weight("w", scalar(1.0));
+        let y = b.op("Add", &["x", &w]);
+        b.graph.input.extend(["x", &w].map(|name| onnx::ValueInfo::new(name, Element::F32, &["1"])));
+        b.graph.output.push(onnx::ValueInfo::new(&y, Element::F32, &["1"]));
+        let (inputs, outputs) = (vec![("x".into(), scalar(2.0)), (w, scalar(given))], vec![(y, scalar(3.0))]);
+        let set = epdiff::model::DataSet { name: String::new(), inputs, outputs, tolerance: None };
+        let project = Project::new();
+        epdiff::model::TestData::write(&project.path("add"), b.into_model(), &[set]).unwrap();
+        assert_eq!(project.run(&["add", "-p", "cpu"]).outcomes(), [format!("add::default::cpu {outcome}")]);
+    }
 }
 
 #[test]

@@ -108,7 +108,7 @@ const JSEP_REFUSALS: &[Refusal] = &[
     },
     Refusal {
         releases: "*",
-        when: |s| s.attention == Attention::Mha && s.masking == Masking::Usual,
+        when: |s| s.attention == Attention::Mha,
         message: "Expect \"attention_bias\" shape",
         reason: "JSEP's MultiHeadAttention takes no mask that is shared by the heads",
     },
