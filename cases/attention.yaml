@@ -21,4 +21,5 @@ include:
   - {rotary: [inside, apart, standard, plain], rotary_style: [halves, interleaved], rotary_percent: [100, 50]}
   - {rotary: [inside, apart], rotary_style: interleaved, precision: f16}
   - {rotary: [inside, apart], packed_qkv: true, bias: [false, true]}
+  - {rotary: [inside, apart], bias: true, layers: 2}
 slow_on_software: true

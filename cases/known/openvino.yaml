@@ -29,3 +29,9 @@
   settings: {norm: rms, norm_form: standard, offset: none}
   kind: error
   message: the graph is not acyclic
+
+# It crashes while creating the session, from Python too.
+- reason: OpenVINO crashes on two layers with biased products and a rotary operator
+  provider: openvino
+  settings: {layers: ">= 2", bias: true, rotary: [apart, standard], matmul: nbits, norm: rms, norm_form: skip}
+  kind: crash

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use epdiff::terms::{Random, Status};
+use epdiff::terms::{FailureKind, Random, Status};
 
 use crate::bench::{Bench, CLASSES, class_of};
 use crate::planted::FAULTS;
@@ -93,8 +93,19 @@ pub fn false_alarms(cases: PathBuf, providers: &[String]) -> Result<()> {
             if matches!(scored.verdict.status, Status::Known | Status::Skipped) {
                 continue;
             }
-            if let Some(failure) = &scored.verdict.failure {
-                println!("alarm: {}: {failure}", trial.name);
+            match &scored.verdict.failure {
+                // No rule has anything to judge, and the provider is not healthy.
+                Some(failure) if matches!(failure.kind, FailureKind::Error | FailureKind::Crash) => {
+                    println!(
+                        "did not run: {}: {}: {}",
+                        trial.name,
+                        failure.kind,
+                        failure.message.lines().last().unwrap_or_default()
+                    );
+                    continue;
+                }
+                Some(failure) => println!("alarm: {}: {failure}", trial.name),
+                None => {}
             }
             let class = CLASSES.iter().position(|class| *class == class_of(trial)).unwrap_or(0);
             highest[class] =
