@@ -7,6 +7,13 @@
   kind: mismatch
   error: [0.5, 20]
 
+# It begins exactly where 2 * tokens * keys * head_size reaches 2³¹.
+- reason: GroupQueryAttention in f16 overflows WebAssembly's 32-bit sizes on a long prompt
+  provider: web-wasm
+  settings: {attention: gqa, precision: f16, head_size: 96, tokens_per_call: ">= 3345"}
+  kind: error
+  message: Integer overflow
+
 # The shader takes a count of words for an index into a vector of four, so only a block's first 16 bytes are right.
 - reason: JSEP's MatMulNBits is wrong for blocks of 32 bytes or more
   provider: web-jsep
