@@ -121,3 +121,13 @@ fn a_path_runs_if_it_is_llama_cpp_and_is_refused_if_not() {
     assert!(run("llama-cuda", llama.clone()).exits(2).stderr.contains("lists no CUDA device 0"));
     assert!(run("llama-cpu:1", llama).exits(2).stderr.contains("lists no CPU device 1"));
 }
+
+#[test]
+fn the_rounding_of_a_wide_heads_angles_is_no_alarm() {
+    let project = Project::recorded(
+        "{model: {fixture: llama}, seed: 890880657, prompt_seed: 890880657, prompt_length: 161, decode: 2, head_size: 128,
+          hidden_size: 192, ffn_size: 128, vocab_size: 5000, block_size: 64, zero_points: packed}",
+    );
+    let ran = project.run(&["-p", "llama-cpu"]).exits(0);
+    assert!(ran.json()["trials"][0]["rules_out"].as_f64().unwrap() < 1e-4);
+}

@@ -34,8 +34,9 @@ pub fn declared(kind: Kind, basis: &Basis, s: &Settings) -> Arithmetic {
     let scale = if float == Float::Bf16 { one_rounding.max(sums / 8.0) } else { sums };
 
     let length = s.total_length() as f32;
-    // RoPE's angles are f32, and the largest is as many radians as there are tokens.
-    let angles = length * F32_ROUNDING;
+    // RoPE's angles are f32, and the largest is as many radians as there are tokens. Each is the last one times
+    // a rounded factor, and a wider head takes more such steps before its angles grow small.
+    let angles = length * F32_ROUNDING * (s.head_size as f32 / 64.0).max(1.0);
     // The CPU's flash attention adds each key's share to a sum in f16, and Vulkan's each tile's.
     let running_sum = if s.flash_attention { length.sqrt() * F16_ROUNDING } else { 0.0 };
     Arithmetic {
